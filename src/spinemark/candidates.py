@@ -1,0 +1,64 @@
+"""What a method sees in a scan, before anything is counted."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from spinemark.anatomy import REGULAR_LEVELS
+from spinemark.scan import Grid
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    """Possible vertebral bodies, ordered head to foot: a spine is a subsequence of them."""
+
+    centers_lps: np.ndarray
+    """(n, 3)."""
+    presence: np.ndarray
+    """(n,) log odds of "a vertebra" against "not a vertebra". About ±8 is certain."""
+    level_evidence: np.ndarray
+    """(n, 26) log-likelihood of each of `REGULAR_LEVELS`, up to a constant a row.
+
+    The chain adds these as if they were independent, so a method weighs its own down.
+    """
+    view: Grid
+    """The extent in view."""
+    corners_lps: np.ndarray | None = None
+    """(n, 4, 3) boxes: upper front, upper back, lower back, lower front."""
+    pair_cost: np.ndarray | None = None
+    """(n, n) cost, in log units, of candidate j being the next body below candidate i. May be infinite."""
+    discs_lps: np.ndarray | None = None
+    """(m, 3) discs that the method saw for itself."""
+    transitional: np.ndarray | None = None
+    """(n,) whether the body shows the sign of a transition: in CT a stub of a rib, in MR a disc below it."""
+    doubts: tuple[str, ...] = ()
+    """The method's own doubts, as full sentences. Any of them forces `review`."""
+    needs_sacrum: bool = False
+    """The method can only count up from the sacrum. Without an S1, the bodies stay unnamed."""
+    names: tuple[str, ...] | None = None
+    """Final names, one a candidate, from a method that bypasses the chain."""
+
+    def __post_init__(self) -> None:
+        count = len(self.centers_lps)
+        shapes = {
+            "centers_lps": (count, 3),
+            "presence": (count,),
+            "level_evidence": (count, len(REGULAR_LEVELS)),
+            "corners_lps": (count, 4, 3),
+            "pair_cost": (count, count),
+            "transitional": (count,),
+        }
+        for name, expected in shapes.items():
+            array = getattr(self, name)
+            if array is not None and array.shape != expected:
+                raise ValueError(f"{name} should have shape {expected}, but has {array.shape}.")
+
+    def __len__(self) -> int:
+        return len(self.centers_lps)
+
+    @classmethod
+    def none(cls, view: Grid) -> Candidates:
+        """Nothing that looks like a vertebra."""
+        return cls(np.empty((0, 3)), np.empty(0), np.empty((0, len(REGULAR_LEVELS))), view)

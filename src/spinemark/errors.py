@@ -1,0 +1,29 @@
+"""The errors that spinemark raises. Each message is one line, in the user's words, and names the cause."""
+
+
+class SpinemarkError(Exception):
+    """Anything that spinemark refuses or cannot do."""
+
+
+class UsageError(SpinemarkError, ValueError):
+    """The call itself is wrong: an unknown name, or options that do not go together."""
+
+
+class ScanError(SpinemarkError):
+    """A scan cannot be read, or is not one that the method can work on."""
+
+
+class LabelError(SpinemarkError):
+    """A label file, manifest, result or table of decisions cannot be read."""
+
+
+class ModelError(SpinemarkError):
+    """A model cannot be loaded or trained."""
+
+
+class CorrectionError(SpinemarkError):
+    """No spine can be numbered as the user asked."""
+
+
+class OutputError(SpinemarkError):
+    """An output cannot be written, or would replace a file that is not ours to replace."""

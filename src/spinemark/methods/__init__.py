@@ -1,0 +1,78 @@
+"""The methods that find vertebral bodies, and the one protocol that they follow."""
+
+from __future__ import annotations
+
+import pkgutil
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+from spinemark.errors import UsageError
+
+if TYPE_CHECKING:
+    from spinemark.candidates import Candidates
+    from spinemark.cases import Case
+    from spinemark.model import Model
+    from spinemark.scan import Scan
+
+
+class Detector(Protocol):
+    """A loaded model. It is built as `Detector(model, threads)`, and uses no more threads than that."""
+
+    def detect(self, scan: Scan) -> Candidates: ...
+
+
+def _report_nothing(stage: str, done: int, total: int) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class FitOptions:
+    """What a method's `fit(cases, options) -> Model` is told."""
+
+    seed: int = 0
+    effort: float = 1.0
+    """How much work to do, as a share of what the shipped model took."""
+    threads: int = 1
+    start_from: Model | None = None
+    """A model to fine-tune, for a method that can."""
+    checkpoints: Path | None = None
+    """A folder in which the method may keep its progress, and from which it resumes."""
+    progress: Callable[[str, int, int], None] = field(default=_report_nothing, repr=False)
+    """Called with a stage's name, the steps done and the steps in all."""
+
+
+@dataclass(frozen=True)
+class Method:
+    """A registry line. Code is named as `module:object`, so that it loads only when it is used."""
+
+    detector: str
+    trainer: str
+    shipped: dict[str, str]
+    """The shipped model's file for each modality that the method works on."""
+    trained_as: str | None = None
+    """The method whose models it runs, if not its own."""
+
+    def load(self, model: Model, threads: int) -> Detector:
+        return pkgutil.resolve_name(f"{__name__}.{self.detector}")(model, threads)
+
+    def fit(self, cases: Sequence[Case], options: FitOptions) -> Model:
+        return pkgutil.resolve_name(f"{__name__}.{self.trainer}")(cases, options)
+
+
+DEFAULT_METHOD = "net"
+METHODS = {
+    "net": Method("net.detector:load", "net.fitting:fit", {"CT": "net-ct.npz", "MR": "net-mr.npz"}),
+    "forest": Method("forest.detector:ForestDetector", "forest.fitting:fit", {"CT": "forest.npz"}),
+    "forest-paper": Method(
+        "forest.detector:PaperDetector", "forest.fitting:fit", {"CT": "forest.npz"}, trained_as="forest"
+    ),
+    "hog": Method("hog.detector:HogDetector", "hog.fitting:fit", {"MR": "hog.npz", "CT": "hog.npz"}),
+}
+
+
+def method_named(name: str) -> Method:
+    if name not in METHODS:
+        raise UsageError(f"{name!r} is not a method. The methods are {', '.join(METHODS)}.")
+    return METHODS[name]

@@ -1,0 +1,1 @@
+"""The CT paper: dense classification from sparse annotations (Glocker et al., 2013)."""

@@ -1,0 +1,172 @@
+"""Scoring a result against labels, by the CT paper's definition of an identified vertebra."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+
+from spinemark.anatomy import are_neighbours
+from spinemark.labels import Labels
+from spinemark.spine import Spine, Status, Vertebra
+
+REACH_MM = 20.0
+
+
+class Verdict(StrEnum):
+    """What the labels say of a predicted vertebra's name."""
+
+    RIGHT = "right"
+    MISNAMED = "misnamed"
+    """It sits on a labelled body of another name, or its namesake is labelled elsewhere."""
+    UNKNOWN = "unknown"
+    """It has no name, or the labels hold neither its name nor its body."""
+
+
+@dataclass(frozen=True)
+class VertebraScore:
+    """How one labelled vertebra fared."""
+
+    level: str
+    identified: bool
+    error_mm: float | None
+    """The distance to the prediction of the same name. None without one, or if the label is approximate."""
+    called: str | None
+    """The name of the prediction that sits on this body."""
+
+
+@dataclass(frozen=True)
+class ScanScore:
+    status: Status | None
+    """None for a scan that could not be processed."""
+    vertebrae: tuple[VertebraScore, ...]
+    """One for each labelled vertebra."""
+    verdicts: tuple[Verdict, ...] = ()
+    """One for each of the spine's vertebrae."""
+    extra: tuple[str, ...] = ()
+    """Tags of predictions that the labels lack, where the labels would have held them."""
+
+    @property
+    def misnamed(self) -> bool:
+        """Whether some name is wrong. A vertebra that is only missed is not misnamed."""
+        return Verdict.MISNAMED in self.verdicts
+
+    @property
+    def wholly_right(self) -> bool:
+        """Whether every labelled vertebra is identified or, where none is labelled, none is predicted."""
+        if not self.vertebrae:
+            return self.status is not None and not self.extra
+        return all(vertebra.identified for vertebra in self.vertebrae) and not self.misnamed
+
+
+def score(spine: Spine | None, labels: Labels) -> ScanScore:
+    """Score a result. None stands for a scan that failed: all its vertebrae are missed."""
+    predicted = spine.vertebrae if spine is not None else ()
+    seats = [_seat(vertebra, labels) for vertebra in predicted]
+    verdicts = tuple(
+        _verdict(vertebra, seat, labels) for vertebra, seat in zip(predicted, seats, strict=True)
+    )
+    names = [vertebra.level for vertebra in predicted]
+
+    scores = []
+    for label in labels.vertebrae:
+        identified, error_mm = False, None
+        if label.level in names:
+            namesake = names.index(label.level)
+            identified = verdicts[namesake] is Verdict.RIGHT
+            if not label.approximate:
+                error_mm = float(np.linalg.norm(label.center_lps - np.array(predicted[namesake].center)))
+        sitter = names[seats.index(label.level)] if label.level in seats else None
+        scores.append(VertebraScore(label.level, identified, error_mm, label.level if identified else sitter))
+
+    if spine is None:
+        return ScanScore(None, tuple(scores))
+    extra = tuple(
+        tag
+        for tag, vertebra, seat in zip(spine.tags, predicted, seats, strict=True)
+        if _is_extra(vertebra, seat, labels)
+    )
+    return ScanScore(spine.status, tuple(scores), verdicts, extra)
+
+
+def _nearest(vertebra: Vertebra, labels: Labels) -> tuple[int, float]:
+    distances = np.linalg.norm(labels.centers_lps - vertebra.center, axis=1)
+    return int(distances.argmin()), float(distances.min())
+
+
+def _seat(vertebra: Vertebra, labels: Labels) -> str | None:
+    """The labelled body that a prediction sits on."""
+    if not labels.vertebrae:
+        return None
+    index, distance = _nearest(vertebra, labels)
+    # Cervical bodies are under 20 mm apart: the unlabelled one next to a labelled run does not sit on its end.
+    gaps = np.linalg.norm(np.delete(labels.centers_lps, index, axis=0) - labels.centers_lps[index], axis=1)
+    return labels.levels[index] if distance <= min(REACH_MM, gaps.min(initial=np.inf) / 2) else None
+
+
+def _verdict(vertebra: Vertebra, seat: str | None, labels: Labels) -> Verdict:
+    if vertebra.level in labels.levels:
+        index, distance = _nearest(vertebra, labels)
+        identified = labels.levels[index] == vertebra.level and distance <= REACH_MM
+        return Verdict.RIGHT if identified else Verdict.MISNAMED
+    return Verdict.MISNAMED if vertebra.level and seat else Verdict.UNKNOWN
+
+
+def _is_extra(vertebra: Vertebra, seat: str | None, labels: Labels) -> bool:
+    if vertebra.level in labels.levels:
+        return False
+    if seat:
+        return vertebra.level is not None
+    return labels.complete or _inside_run(vertebra, labels)
+
+
+def _inside_run(vertebra: Vertebra, labels: Labels) -> bool:
+    """Whether a prediction lies at a height between two labelled neighbours."""
+    for upper, lower in itertools.pairwise(labels.vertebrae):
+        step = lower.center_lps - upper.center_lps
+        between = 0 <= (np.array(vertebra.center) - upper.center_lps) @ step <= step @ step
+        beside = labels.levels[_nearest(vertebra, labels)[0]] in (upper.level, lower.level)
+        if between and beside and are_neighbours(upper.level, lower.level):
+            return True
+    return False
+
+
+def vertebra_figures(scores: Sequence[VertebraScore]) -> dict[str, float | None]:
+    """A row of the CT paper's Table 1. A figure with nothing to rest on is None."""
+    errors = [vertebra.error_mm for vertebra in scores if vertebra.error_mm is not None]
+    identified = sum(vertebra.identified for vertebra in scores)
+    return {
+        "vertebrae": len(scores),
+        "identified": identified,
+        "identification_rate": _share(identified, len(scores)),
+        "median_mm": float(np.median(errors)) if errors else None,
+        "mean_mm": float(np.mean(errors)) if errors else None,
+        "std_mm": float(np.std(errors)) if errors else None,
+    }
+
+
+def figures(scores: Sequence[ScanScore]) -> dict[str, float | None]:
+    """The figures of many scans, their vertebrae pooled."""
+    ok = [scan for scan in scores if scan.status is Status.OK]
+    wholly_right = sum(scan.wholly_right for scan in scores)
+    ok_misnamed = sum(scan.misnamed for scan in ok)
+    return vertebra_figures([vertebra for scan in scores for vertebra in scan.vertebrae]) | {
+        "scans": len(scores),
+        "failed": sum(scan.status is None for scan in scores),
+        "wholly_right": wholly_right,
+        "wholly_right_rate": _share(wholly_right, len(scores)),
+        "misnamed": sum(scan.misnamed for scan in scores),
+        "extra": sum(len(scan.extra) for scan in scores),
+        "ok": len(ok),
+        "coverage": _share(len(ok), len(scores)),
+        "ok_misnamed": ok_misnamed,
+        "ok_misnamed_rate": _share(ok_misnamed, len(ok)),
+        "ok_not_wholly_right": sum(not scan.wholly_right for scan in ok),
+    }
+
+
+def _share(part: int, whole: int) -> float | None:
+    return part / whole if whole else None

@@ -1,0 +1,33 @@
+"""A scan with its labels."""
+
+from dataclasses import dataclass
+
+from spinemark.errors import LabelError
+from spinemark.labels import Labels
+from spinemark.reading import read_scan
+from spinemark.reading.labels import read_labels
+from spinemark.reading.manifest import Entry
+from spinemark.reading.masks import read_mask
+from spinemark.scan import Modality, Scan
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    name: str
+    patient: str
+    scan: Scan
+    labels: Labels
+
+
+def load_case(entry: Entry) -> Case:
+    """Read a manifest row's scan and labels. An MR scan's mask gives each body its box."""
+    label_path = entry.labels or entry.mask
+    if label_path is None:
+        raise LabelError(f"The case {entry.case} has no labels.")
+    scan = read_scan(entry.image, modality=entry.modality, series=entry.series)
+    labels = read_labels(label_path, scan.source.grid, entry.scheme)
+    if entry.mask and scan.modality is Modality.MR:
+        from spinemark.cases.boxes import with_boxes
+
+        labels = with_boxes(labels, read_mask(entry.mask, entry.scheme or "verse"))
+    return Case(entry.case, entry.patient, scan, labels)

@@ -1,0 +1,163 @@
+"""NIfTI-1 and NIfTI-2 files.
+
+The few header fields that matter are read here, since importing nibabel takes longer than reading most scans.
+The tests hold this reader to nibabel's answers.
+"""
+
+import math
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+from isal import igzip, isal_zlib
+
+from spinemark.errors import ScanError
+from spinemark.reading.limits import check_shape
+from spinemark.reading.volume import NO_ORIENTATION, RAS_TO_LPS, Volume, rescaled
+
+# Each field's type and byte offset, by the size of the header.
+_HEADERS = {
+    348: {
+        "dim": ("8i2", 40),
+        "datatype": ("i2", 70),
+        "pixdim": ("8f4", 76),
+        "vox_offset": ("f4", 108),
+        "scl": ("2f4", 112),
+        "xyzt_units": ("u1", 123),
+        "qform_code": ("i2", 252),
+        "sform_code": ("i2", 254),
+        "quatern": ("3f4", 256),
+        "qoffset": ("3f4", 268),
+        "srow": ("(3,4)f4", 280),
+        "magic": ("S3", 344),
+    },
+    540: {
+        "magic": ("S3", 4),
+        "datatype": ("i2", 12),
+        "dim": ("8i8", 16),
+        "pixdim": ("8f8", 104),
+        "vox_offset": ("i8", 168),
+        "scl": ("2f8", 176),
+        "qform_code": ("i4", 344),
+        "sform_code": ("i4", 348),
+        "quatern": ("3f8", 352),
+        "qoffset": ("3f8", 376),
+        "srow": ("(3,4)f8", 400),
+        "xyzt_units": ("i4", 500),
+    },
+}
+_DATATYPES = {
+    2: "u1",
+    4: "i2",
+    8: "i4",
+    16: "f4",
+    64: "f8",
+    256: "i1",
+    512: "u2",
+    768: "u4",
+    1024: "i8",
+    1280: "u8",
+}
+_MM_PER_UNIT = {1: 1000.0, 3: 0.001}
+_MAX_EXTENSION_BYTES = 2**28
+_CHUNK_BYTES = 2**24
+
+
+def read_nifti(path: Path) -> Volume:
+    """Read a `.nii` file, gzipped or not."""
+    with path.open("rb") as file:
+        gzipped = file.peek(2)[:2] == b"\x1f\x8b"
+        try:
+            return decode_nifti(igzip.open(file) if gzipped else file, path)
+        except EOFError as error:
+            raise ScanError(f"{path} is truncated: it ends before its last voxel.") from error
+        except (igzip.BadGzipFile, isal_zlib.error) as error:
+            raise ScanError(f"{path} is corrupt: its compressed data fail their check.") from error
+
+
+def decode_nifti(stream: BinaryIO, name: object) -> Volume:
+    header = _read_header(stream, name)
+    shape = _shape(header, name)
+    if header["datatype"] not in _DATATYPES:
+        raise ScanError(f"{name} holds colours or other values that are not one number a voxel.")
+    skip = max(header["vox_offset"] - header.nbytes, 4)
+    if not skip < _MAX_EXTENSION_BYTES:
+        raise ScanError(f"{name} is corrupt: its header does not say where the voxels start.")
+    stream.read(int(skip))
+
+    stored = np.empty(math.prod(shape), _DATATYPES[int(header["datatype"])])
+    _fill(stream, stored)
+    while stream.read(_CHUNK_BYTES):  # A gzip stream's checksum is checked at its end.
+        pass
+    if not header.dtype["datatype"].isnative:
+        stored.byteswap(inplace=True)
+
+    slope, intercept = map(float, header["scl"])
+    if slope != 0 and math.isfinite(slope):
+        stored = rescaled(stored, slope, intercept if math.isfinite(intercept) else 0.0)
+    with np.errstate(all="ignore"):
+        voxel_to_ras, oriented = _voxel_to_ras(header)
+        voxel_to_ras[:3] *= _MM_PER_UNIT.get(int(header["xyzt_units"]) & 7, 1.0)
+        voxel_to_lps = RAS_TO_LPS @ voxel_to_ras
+    return Volume(stored.reshape(shape, order="F"), voxel_to_lps, () if oriented else (NO_ORIENTATION,))
+
+
+def _read_header(stream: BinaryIO, name: object) -> np.void:
+    start = stream.read(4)
+    for mark, order in (("<", "little"), (">", "big")):
+        size = int.from_bytes(start, order)  # type: ignore[arg-type]
+        if size in _HEADERS:
+            data = start + stream.read(size - 4)
+            if len(data) < size:
+                raise EOFError
+            layout = np.dtype(_HEADERS[size] | {"last": ("u1", size - 1)}).newbyteorder(mark)  # type: ignore
+            header = np.frombuffer(data, layout)[0]
+            if header["magic"] in (b"n+1", b"n+2"):
+                return header
+    raise ScanError(f"{name} is not a NIfTI image, though it is named like one.")
+
+
+def _shape(header: np.void, name: object) -> tuple[int, ...]:
+    axes, *sizes = map(int, header["dim"])
+    if not 2 <= axes <= 7:
+        raise ScanError(f"{name} is not an image: its header gives it {axes} axes.")
+    shape = (*sizes[:axes], 1)[:3]
+    check_shape(shape, name)
+    volumes = math.prod(sizes[3:axes])
+    if volumes != 1:
+        raise ScanError(f"{name} holds {volumes} volumes. Save the one to use as a file of its own.")
+    return shape
+
+
+def _fill(stream: BinaryIO, array: np.ndarray) -> None:
+    empty = memoryview(array).cast("B")
+    while empty:
+        count = stream.readinto(empty[:_CHUNK_BYTES])  # type: ignore[attr-defined]
+        if not count:
+            raise EOFError
+        empty = empty[count:]
+
+
+def _voxel_to_ras(header: np.void) -> tuple[np.ndarray, bool]:
+    """The affine, and whether the file states one. The sform comes first, as in nibabel."""
+    affine = np.eye(4)
+    if header["sform_code"] > 0 and abs(np.linalg.det(header["srow"][:, :3].astype(float))) > 0:
+        affine[:3] = header["srow"]
+        return affine, True
+    steps = np.abs(header["pixdim"][1:4].astype(float))
+    steps[steps == 0] = 1
+    if header["qform_code"] <= 0:
+        return np.diag([*steps, 1.0]), False
+    if header["pixdim"][0] < 0:
+        steps[2] *= -1
+    affine[:3, :3] = _rotation(header["quatern"].astype(float)) * steps
+    affine[:3, 3] = header["qoffset"]
+    return affine, True
+
+
+def _rotation(vector: np.ndarray) -> np.ndarray:
+    """The rotation of the unit quaternion (a, v), from v: (a² − v·v) I + 2 v vᵀ + 2 a [v]×."""
+    square = vector @ vector
+    real = math.sqrt(1 - square) if square < 1 - 3e-7 else 0.0
+    cross = np.cross(np.eye(3), vector)
+    return (real**2 - square) * np.eye(3) + 2 * np.outer(vector, vector) + 2 * real * cross

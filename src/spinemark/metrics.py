@@ -102,7 +102,7 @@ def _seat(vertebra: Vertebra, labels: Labels) -> str | None:
     if not labels.vertebrae:
         return None
     index, distance = _nearest(vertebra, labels)
-    # Cervical bodies are under 20 mm apart: the unlabelled one next to a labelled run does not sit on its end.
+    # Cervical bodies are under 20 mm apart: one just beyond the labelled run does not sit on its end.
     gaps = np.linalg.norm(np.delete(labels.centers_lps, index, axis=0) - labels.centers_lps[index], axis=1)
     return labels.levels[index] if distance <= min(REACH_MM, gaps.min(initial=np.inf) / 2) else None
 

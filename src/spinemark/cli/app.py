@@ -1,0 +1,58 @@
+"""The commands in one application, and the exit status of each way that a call can end."""
+
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from spinemark import __version__
+from spinemark.cli import console
+from spinemark.cli.train import calibrate, train
+from spinemark.errors import UsageError
+
+app = typer.Typer(
+    add_completion=False,
+    rich_markup_mode=None,  # Rich would double the time of --help.
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for command in (train, calibrate):
+    app.command()(command)
+
+
+@app.callback(invoke_without_command=True, subcommand_metavar="COMMAND [ARGS]...")
+def spinemark(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Show the version and exit.")] = False,
+) -> None:
+    """Find and name every vertebra in a CT or sagittal MR scan, and say when the count is in doubt.
+
+    Try `spinemark demo`. Exit status: 0 when every scan has a result, 1 when one could not be read or
+    processed, 2 for a wrong call, 3 when audit disagrees.
+    """
+    if version:
+        console.say(f"spinemark {__version__}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        typer.echo(context.get_help(), err=True)
+        raise typer.Exit(console.WRONG_CALL)
+
+
+def run(arguments: Sequence[str] | None = None) -> int:
+    """Carry out one call, and give its exit status."""
+    with console.showing_warnings():
+        try:
+            return typer.main.get_command(app).main(arguments, "spinemark", standalone_mode=False) or 0
+        except typer.TyperException as error:
+            console.error(error.format_message())
+            return error.exit_code
+        except Exception as error:
+            console.error(console.describe(error))
+            return console.WRONG_CALL if isinstance(error, UsageError) else console.FAILED
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        # A file name that the terminal's encoding lacks must not cost the result.
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    sys.exit(run())

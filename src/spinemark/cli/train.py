@@ -1,0 +1,84 @@
+"""`spinemark train` and `spinemark calibrate`."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from spinemark.cli import console, options
+from spinemark.cli.progress import showing_progress
+
+
+def train(
+    method: Annotated[str, Argument(metavar="METHOD", help="net, forest or hog.")],
+    manifest: options.Manifest,
+    output: Annotated[Path, Option("-o", "--output", metavar="MODEL", help="The model file to write.")],
+    modality: options.RowModality = None,
+    scheme: options.Scheme = None,
+    seed: options.Seed = 0,
+    effort: options.Effort = 1.0,
+    threads: options.Threads = None,
+    fine_tune: Annotated[bool, Option("--fine-tune", help="Start from the shipped network.")] = False,
+    start_from: Annotated[
+        Path | None, Option("--start-from", metavar="PATH", help="Start from the network in this model file.")
+    ] = None,
+    credit: Annotated[
+        list[str] | None,
+        Option("--credit", metavar="TEXT", help="A line of credit for the card. Repeatable."),
+    ] = None,
+) -> None:
+    """Train a model on your own labelled scans.
+
+    Where the manifest has splits, only its train rows are opened. If the run is stopped, the same command
+    goes on from the last checkpoint, where the method keeps them.
+    """
+    from spinemark.training import card, fitting
+
+    with showing_progress() as progress:
+        fitting.train(
+            method,
+            manifest,
+            output,
+            modality=modality,
+            scheme=scheme,
+            seed=seed,
+            effort=effort,
+            threads=threads,
+            fine_tune=fine_tune,
+            start_from=start_from,
+            credit=credit or (),
+            progress=progress,
+        )
+    console.say(f"Wrote {output} and its card, {card.card_path(output)}.")
+    next_step = shlex.join(["spinemark", "calibrate", str(output), str(manifest)])
+    console.say(f"A model says ok only once it is calibrated, on patients that it has not seen: {next_step}")
+
+
+def calibrate(
+    model: Annotated[Path, Argument(metavar="MODEL", help="A model file from `spinemark train`.")],
+    manifest: options.Manifest,
+    output: Annotated[
+        Path | None, Option("-o", "--output", metavar="MODEL", help="Write here, and leave MODEL as it is.")
+    ] = None,
+    split: options.Split = None,
+    scheme: options.Scheme = None,
+    seed: options.Seed = 0,
+    effort: options.Effort = 1.0,
+) -> None:
+    """Teach a model when to be sure, so that it can say ok.
+
+    This needs patients that the model was not trained on, and refuses others.
+    """
+    from spinemark.training import card, holdout, markdown
+
+    with showing_progress() as progress:
+        calibrated = holdout.calibrate_file(
+            model, manifest, output, split=split, scheme=scheme, seed=seed, effort=effort, progress=progress
+        )
+    figures = calibrated.card["figures"][-1]
+    console.say(
+        f"On {figures['on']}: {markdown.of(figures['identified'], figures['vertebrae'])} identified, "
+        f"{markdown.of(figures['ok'], figures['scans'])} scans ok."
+    )
+    console.say(f"Wrote {output or model} and its card, {card.card_path(output or model)}.")

@@ -1,0 +1,98 @@
+"""Choosing a manifest's rows, and holding their cases within a bounded memory."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Iterable, Sequence
+from typing import overload
+
+from spinemark.cases import Case, load_case
+from spinemark.errors import LabelError, SpinemarkError, UsageError
+from spinemark.reading.manifest import Entry
+from spinemark.scan import Modality
+
+Progress = Callable[[str, int, int], None]
+"""Called with a stage's name, the steps done and the steps in all."""
+
+KEPT_BYTES = 2 * 2**30
+
+
+def silent(stage: str, done: int, total: int) -> None:
+    """The `Progress` that shows nothing."""
+
+
+def in_split(entries: Sequence[Entry], split: str | None, default: str) -> list[Entry]:
+    """The rows of `split`. Without one, those of `default`, or all rows of a manifest that has no splits."""
+    present = sorted({entry.split for entry in entries if entry.split})
+    if split is None and not present:
+        return list(entries)
+    wanted = (split or default).strip().lower()
+    chosen = [entry for entry in entries if (entry.split or "").lower() == wanted]
+    if not chosen:
+        has = f"Its splits are {', '.join(present)}" if present else "It has no splits"
+        raise UsageError(f"The manifest has no rows in the split {wanted!r}. {has}.")
+    return chosen
+
+
+def of_modality(entries: Sequence[Entry], modality: Modality | None) -> list[Entry]:
+    """The rows that may be of `modality`: those that say so, and those that do not say."""
+    chosen = [entry for entry in entries if modality is None or entry.modality in (None, modality)]
+    if not chosen:
+        raise UsageError(f"None of the manifest's {len(entries)} chosen rows is {modality}.")
+    return chosen
+
+
+def patient_digest(patient: str) -> str:
+    """What a card keeps of a patient, to recognise them later without naming them."""
+    return hashlib.sha256(patient.encode()).hexdigest()[:16]
+
+
+class Corpus(Sequence[Case]):
+    """The cases of one modality among a manifest's rows.
+
+    Every row is read at once, so that a bad one is found before the work. Scans that do not fit into
+    `KEPT_BYTES` are read again when they are asked for.
+    """
+
+    def __init__(
+        self, entries: Iterable[Entry], modality: Modality | None, progress: Progress = silent
+    ) -> None:
+        rows = of_modality(list(entries), modality)
+        self.entries: list[Entry] = []
+        self.vertebrae: list[int] = []
+        self._kept: list[Case | None] = []
+        found, held_bytes = set(), 0
+        for done, entry in enumerate(rows, 1):
+            case = _load(entry)
+            progress("Reading scans", done, len(rows))
+            if modality in (None, case.scan.modality):
+                found.add(case.scan.modality)
+                held_bytes += case.scan.voxels.nbytes
+                self.entries.append(entry)
+                self.vertebrae.append(len(case.labels.vertebrae))
+                self._kept.append(case if held_bytes <= KEPT_BYTES else None)
+            if len(found) > 1:
+                raise UsageError("The manifest holds both CT and MR. Choose one with --modality.")
+        if not found:
+            raise UsageError(f"None of the manifest's {len(rows)} chosen scans is {modality}.")
+        if not any(self.vertebrae):
+            raise LabelError("None of the chosen scans has a labelled vertebra.")
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    @overload
+    def __getitem__(self, index: int) -> Case: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Case]: ...
+    def __getitem__(self, index: int | slice) -> Case | list[Case]:
+        if isinstance(index, slice):
+            return [self[n] for n in range(len(self))[index]]
+        return self._kept[index] or _load(self.entries[index])
+
+
+def _load(entry: Entry) -> Case:
+    try:
+        return load_case(entry)
+    except SpinemarkError as error:
+        raise type(error)(f"Case {entry.case}: {error}") from error

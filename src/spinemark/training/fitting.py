@@ -1,0 +1,122 @@
+"""Training a method on a manifest."""
+
+from __future__ import annotations
+
+import importlib.util
+import math
+import os
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from spinemark import __version__
+from spinemark.errors import ModelError, UsageError
+from spinemark.methods import FitOptions, method_named
+from spinemark.model import SHIPPED, Model
+from spinemark.reading.manifest import read_manifest
+from spinemark.scan import Modality
+from spinemark.training.card import check_output, command_line, describe_data, write_model
+from spinemark.training.checkpoints import checkpoint_folder, checkpoints, holds_progress
+from spinemark.training.corpus import Corpus, Progress, in_split, patient_digest, silent
+
+_TORCH_METHOD = "net"
+
+
+def train(
+    method: str,
+    manifest: str | Path,
+    output: str | Path,
+    *,
+    modality: Modality | str | None = None,
+    scheme: str | None = None,
+    seed: int = 0,
+    effort: float = 1.0,
+    threads: int | None = None,
+    fine_tune: bool = False,
+    start_from: str | Path | None = None,
+    credit: Sequence[str] = (),
+    progress: Progress = silent,
+) -> Model:
+    """Train on the manifest's `train` rows, or on all where it has no splits. Write the model and its card.
+
+    `fine_tune` starts from the shipped weights, and `start_from` from a model file.
+    """
+    manifest, output = Path(manifest), Path(output)
+    method = method_named(method).trained_as or method
+    check_trainable(method, effort)
+    if (fine_tune or start_from) and method != _TORCH_METHOD:
+        raise UsageError(f"Only {_TORCH_METHOD} can start from another model; {method} is trained afresh.")
+    if fine_tune and start_from:
+        raise UsageError("Use either --fine-tune or --start-from, not both.")
+    parent = Model.load(Path(start_from)) if start_from else None
+    if parent and parent.method != method:
+        raise UsageError(f"{start_from} is a {parent.method} model, so {method} cannot start from it.")
+    wanted = training_modality(method, modality or (parent.modality if parent else None))
+    if parent and parent.modality is not wanted:
+        raise UsageError(f"{start_from} is a model for {parent.modality}, not {wanted}.")
+    entries = in_split(read_manifest(manifest, scheme=scheme), None, "train")
+    check_output(output)
+
+    threads = threads or os.cpu_count() or 1
+    started, cpu_started = time.monotonic(), time.process_time()
+    corpus = Corpus(entries, wanted, progress)
+    if fine_tune:
+        parent = Model.load(SHIPPED / method_named(method).shipped[corpus[0].scan.modality])
+    words = {
+        "-o": output.name,
+        "--modality": modality and Modality(modality).lower(),
+        "--scheme": scheme,
+        "--seed": seed,
+        "--effort": f"{effort:g}",
+        "--fine-tune": fine_tune,
+        "--start-from": start_from and Path(start_from).name,
+    }
+    command = command_line(["train", method], manifest, words)
+    inherited = parent.card if parent else {}
+    patients = sorted({patient_digest(entry.patient) for entry in corpus.entries})
+
+    folder = checkpoint_folder(output)
+    resumed = holds_progress(folder)
+    recipe = {"method": method, "seed": seed, "effort": effort, "parent": parent and parent.digest}
+    with checkpoints(folder, recipe | {"patients": patients, "vertebrae": corpus.vertebrae}):
+        model = method_named(method).fit(corpus, FitOptions(seed, effort, threads, parent, folder, progress))
+        card = {
+            **model.card,
+            "version": __version__,
+            "commands": [*inherited.get("commands", ()), command],
+            "seed": seed,
+            "training": {
+                "seconds": round(time.monotonic() - started, 1),
+                "cpu_seconds": round(time.process_time() - cpu_started, 1),
+                "threads": threads,
+                "resumed": resumed,
+                "started_from": parent and parent.digest,
+            },
+            "data": describe_data(corpus),
+            "credit": list(dict.fromkeys([*inherited.get("credit", ()), *credit])),
+            "figures": [],
+            "patients": sorted({*patients, *inherited.get("patients", ())}),
+        }
+        # Weights carry their data's licences with them.
+        card["data"] += [row for row in inherited.get("data", ()) if row not in card["data"]]
+        return write_model(replace(model, calibration=None, card=card), output)
+
+
+def check_trainable(method: str, effort: float) -> None:
+    if not (math.isfinite(effort) and effort > 0):
+        raise UsageError(f"The effort must be a number above 0, but is {effort}.")
+    if method == _TORCH_METHOD and not all(map(importlib.util.find_spec, ("torch", "onnx"))):
+        raise ModelError("Training a network needs PyTorch: install the train extra, spinemark[train].")
+
+
+def training_modality(method: str, asked: Modality | str | None) -> Modality | None:
+    """The modality that a method is to be trained on, or None where the manifest decides."""
+    shipped = method_named(method).shipped
+    # A method with one model learns from the first modality that it lists, and only runs on the others.
+    learns = list(shipped) if len(set(shipped.values())) > 1 else list(shipped)[:1]
+    if asked is None:
+        return Modality(learns[0]) if len(learns) == 1 else None
+    if Modality(asked) not in learns:
+        raise UsageError(f"{method} is trained on {' or '.join(learns)}, not on {Modality(asked)}.")
+    return Modality(asked)

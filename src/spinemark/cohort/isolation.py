@@ -1,0 +1,156 @@
+"""Calling a function in a process that can crash or be killed at no cost to any other call.
+
+Dask can neither stop a running task nor tell which task brought a worker down. So each worker thread hands
+its calls to a child process, which stays alive between calls and keeps what it has loaded.
+"""
+
+from __future__ import annotations
+
+import faulthandler
+import os
+import pickle
+import queue
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Any
+
+from spinemark.errors import SpinemarkError
+
+_THREAD_LIMITS = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "NUMBA_NUM_THREADS",
+    "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS",
+)
+_BROKEN_PIPE = (OSError, EOFError, ValueError, pickle.UnpicklingError)
+
+
+class CallLost(SpinemarkError):
+    """The process crashed, or was stopped for running too long."""
+
+
+class _Child:
+    """A single-threaded process that answers each call twice: when it has taken it, and with its result."""
+
+    def __init__(self) -> None:
+        same_imports = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
+        settings = dict.fromkeys(_THREAD_LIMITS, "1") | {"PYTHONPATH": same_imports}
+        self._process: Any = subprocess.Popen(
+            [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | settings,
+        )
+        self.took_call = self.timed_out = False
+
+    def call(self, function: Callable[[Any], Any], argument: object, timeout_s: float) -> Any:
+        self.took_call = False
+        alarm = threading.Timer(timeout_s, self._time_out)
+        alarm.daemon = True
+        alarm.start()
+        try:
+            _send(self._process.stdin, (function, argument, timeout_s))
+            self.took_call = pickle.load(self._process.stdout)
+            return pickle.load(self._process.stdout)
+        except _BROKEN_PIPE:
+            self.close()
+            if self.timed_out:
+                raise CallLost(
+                    f"It was stopped after {timeout_s:g} s. Raise --timeout to give it longer."
+                ) from None
+            raise CallLost(f"Its worker process crashed ({_cause(self._process.returncode)}).") from None
+        finally:
+            alarm.cancel()
+
+    def _time_out(self) -> None:
+        self.timed_out = True
+        self.kill()
+
+    def kill(self) -> None:
+        self._process.kill()
+        self._process.wait()
+
+    def close(self) -> None:
+        self.kill()
+        self._process.stdout.close()
+        with suppress(OSError):
+            self._process.stdin.close()
+
+
+_idle: queue.SimpleQueue[_Child] = queue.SimpleQueue()
+_busy: dict[_Child, str] = {}
+
+
+def call_isolated(function: Callable[[Any], Any], argument: object, timeout_s: float, owner: str) -> Any:
+    """`function(argument)` from a child process, or `CallLost`. The function must not raise."""
+    while True:
+        try:
+            child, reused = _idle.get_nowait(), True
+        except queue.Empty:
+            child, reused = _Child(), False
+        _busy[child] = owner
+        try:
+            result = child.call(function, argument, timeout_s)
+        except CallLost:
+            if reused and not child.took_call:  # It died while idle, which is no fault of this call.
+                continue
+            raise
+        finally:
+            del _busy[child]
+        _idle.put(child)
+        return result
+
+
+def end_children(owner: str) -> None:
+    """End the idle children, and those that are busy for `owner`."""
+    for child, busy_for in _busy.copy().items():
+        if busy_for == owner:
+            child.kill()
+    with suppress(queue.Empty):
+        while True:
+            _idle.get_nowait().close()
+
+
+def serve() -> None:
+    """The child's side: answer calls until the parent has gone."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    answers = os.fdopen(os.dup(1), "wb")
+    # What libraries print would garble the answers and the progress bar, and can quote a header.
+    silence = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(silence, 1)
+    os.dup2(silence, 2)
+    calls: queue.SimpleQueue[tuple[Callable[[Any], Any], object, float]] = queue.SimpleQueue()
+
+    def listen() -> None:
+        try:
+            while True:
+                calls.put(pickle.load(sys.stdin.buffer))
+        finally:
+            os._exit(1)
+
+    threading.Thread(target=listen, daemon=True).start()
+    while True:
+        function, argument, timeout_s = calls.get()
+        _send(answers, True)
+        # Native code that hangs with the GIL would keep `listen` from seeing the parent go. This needs no GIL.
+        faulthandler.dump_traceback_later(timeout_s + 5, exit=True)
+        _send(answers, function(argument))
+        faulthandler.cancel_dump_traceback_later()
+
+
+def _send(pipe: IO[bytes], message: object) -> None:
+    pipe.write(pickle.dumps(message))
+    pipe.flush()
+
+
+def _cause(exit_status: int) -> str:
+    if exit_status == -9:
+        return "killed, perhaps for want of memory"
+    return f"exit status {exit_status}" if exit_status >= 0 else str(signal.strsignal(-exit_status)).lower()

@@ -1,0 +1,89 @@
+import socket
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from spinemark.cohort import cluster
+from spinemark.cohort.cluster import spread
+from spinemark.cohort.isolation import CallLost, call_isolated, end_children
+from spinemark.errors import SpinemarkError
+from tests.support.clusters import ROOT, behave, dask_cluster, is_alive, wait_until
+
+
+@pytest.fixture(scope="module")
+def external(tmp_path_factory):
+    with dask_cluster(tmp_path_factory.mktemp("dask")) as started:
+        yield started
+
+
+def run(orders, scheduler=None, workers=None, timeout_s=120):
+    return dict(spread(behave, orders, workers=workers, scheduler=scheduler, timeout_s=timeout_s))
+
+
+def lost(results):
+    return {order: str(result) for order, result in results.items() if isinstance(result, CallLost)}
+
+
+@pytest.mark.parametrize("where", ["local", "external"])
+def test_a_crash_and_a_hang_each_cost_one_call(where, request):
+    scheduler = request.getfixturevalue("external")[0] if where == "external" else None
+    results = run([0, "crash", 1, "hang", 2, 3, "print", 4], scheduler, None if scheduler else 2, timeout_s=4)
+    assert len(results) == 8
+    assert lost(results).keys() == {"crash", "hang"}
+    assert "crashed" in lost(results)["crash"]
+    assert "after 4 s" in lost(results)["hang"]
+
+
+def test_each_external_worker_keeps_one_process_and_none_is_left(external):
+    pids = set(run(range(12), external[0]).values())
+    assert len(pids) == 2
+    assert not any(map(psutil.pid_exists, pids))
+
+
+def test_a_call_that_kills_its_dask_worker_spares_the_calls_beside_it(external):
+    results = run(["kill the worker", 0, 1, 2, 3], external[0])
+    assert len(results) == 5
+    assert lost(results).keys() == {"kill the worker"}
+
+
+def test_the_local_cluster_is_bounded_single_threaded_and_on_loopback(monkeypatch):
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "2")
+    flying = []
+    submit = cluster._Flight._submit
+    monkeypatch.setattr(
+        cluster._Flight, "_submit", lambda self, item: (submit(self, item), flying.append(len(self._flying)))
+    )
+    results = spread(behave, ["threads", *range(20)], workers=1, scheduler=None, timeout_s=120)
+    first = next(results)
+    listening = [c.laddr.ip for c in psutil.Process().net_connections() if c.status == psutil.CONN_LISTEN]
+    assert dict([first, *results])["threads"] == {1}
+    assert set(listening) == {"127.0.0.1"}
+    assert max(flying) == 2
+
+
+def test_a_child_that_died_while_idle_costs_nothing():
+    first = call_isolated(behave, 0, 120, "test")
+    psutil.Process(first).kill()
+    assert call_isolated(behave, 1, 120, "test") != first
+    end_children("test")
+
+
+def test_a_busy_child_ends_with_its_parent():
+    code = (
+        "from spinemark.cohort.isolation import call_isolated; from tests.support.clusters import behave;"
+        "print(call_isolated(behave, 0, 600, ''), flush=True); call_isolated(behave, 'hang', 600, '')"
+    )
+    with subprocess.Popen([sys.executable, "-c", code], cwd=ROOT, stdout=subprocess.PIPE) as parent:
+        child = psutil.Process(int(parent.stdout.readline()))
+        parent.kill()
+    wait_until(lambda: not is_alive(child), seconds=30)
+
+
+def test_a_scheduler_that_does_not_answer_is_named(monkeypatch):
+    monkeypatch.setattr(cluster, "_CONNECT_S", 0.3)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        with pytest.raises(SpinemarkError, match="No Dask scheduler answers at tcp://127"):
+            run([0], f"tcp://127.0.0.1:{deaf.getsockname()[1]}")

@@ -1,0 +1,6 @@
+"""Files and pictures made from a result."""
+
+from spinemark.writing.formats import FORMATS, check_formats
+from spinemark.writing.outputs import Written, rewrite_outputs, write_outputs
+
+__all__ = ["FORMATS", "Written", "check_formats", "rewrite_outputs", "write_outputs"]

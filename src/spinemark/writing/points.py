@@ -1,0 +1,57 @@
+"""The centres as other tools' point files: 3D Slicer markups and VerSe centroids."""
+
+import json
+
+from spinemark.anatomy import VERSE_NUMBERS
+from spinemark.spine import Spine, Status
+from spinemark.writing.seal import Seal
+
+_SLICER_SCHEMA = (
+    "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/Resources/Schema/"
+    "markups-schema-v1.0.0.json#"
+)
+_GREEN, _AMBER = [0.3, 0.85, 0.55], [1.0, 0.75, 0.2]
+
+
+def encode_slicer(spine: Spine, seal: Seal) -> bytes:
+    """A point list, locked so that a stray drag moves nothing, and amber unless the status is `ok`."""
+    verdict = " ".join([f"status {spine.status}.", *spine.reasons])
+    points = [
+        {
+            "id": str(n),
+            "label": tag,
+            "description": f"Probability {vertebra.probability:.2f}, {verdict}",
+            "position": list(vertebra.center),
+            "locked": True,
+            "positionStatus": "defined",
+        }
+        for n, (tag, vertebra) in enumerate(zip(spine.tags, spine, strict=True), 1)
+    ]
+    markup = {
+        "type": "Fiducial",
+        "coordinateSystem": "LPS",
+        "controlPoints": points,
+        "display": {"selectedColor": _GREEN if spine.status is Status.OK else _AMBER},
+    }
+    return _encoded({"@schema": _SLICER_SCHEMA, "markups": [markup]} | _verdict(spine, seal))
+
+
+def encode_verse(spine: Spine, seal: Seal) -> bytes:
+    """The named centres as fractional indices on the input file's own axes."""
+    from nibabel.orientations import aff2axcodes
+
+    direction = aff2axcodes(spine.scan.grid.voxel_to_lps, labels=("RL", "AP", "IS"))
+    centroids = [
+        {"label": VERSE_NUMBERS[v.level], **{key: round(n, 3) for key, n in zip("XYZ", v.voxel, strict=True)}}
+        for v in spine
+        if v.level
+    ]
+    return _encoded([{"direction": direction} | _verdict(spine, seal), *centroids])
+
+
+def _verdict(spine: Spine, seal: Seal) -> dict[str, object]:
+    return {"status": spine.status, "reasons": spine.reasons, "seal": str(seal)}
+
+
+def _encoded(document: object) -> bytes:
+    return (json.dumps(document, indent=2) + "\n").encode()

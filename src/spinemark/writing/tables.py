@@ -1,0 +1,66 @@
+"""CSV tables whose text stays text in a spreadsheet."""
+
+import csv
+import io
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from spinemark.files import whole_file
+from spinemark.measures import MEASURE_NAMES
+from spinemark.spine import Spine
+from spinemark.writing.seal import Seal
+
+VERTEBRA_COLUMNS = (
+    *("level", "x", "y", "z", "i", "j", "k", "probability", "at_edge"),
+    *MEASURE_NAMES,
+    *("status", "reasons"),
+)
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def vertebra_rows(spine: Spine) -> list[dict[str, object]]:
+    """A row for each vertebra, head to foot, with the keys `VERTEBRA_COLUMNS`."""
+    return [
+        {
+            "level": vertebra.level,
+            **{
+                key: round(n, 2) for key, n in zip("xyzijk", (*vertebra.center, *vertebra.voxel), strict=True)
+            },
+            "probability": round(vertebra.probability, 4),
+            "at_edge": bool(vertebra.at_edge),
+            **{name: vertebra.measures.get(name) for name in MEASURE_NAMES},
+            "status": spine.status.value,
+            "reasons": " ".join(spine.reasons),
+        }
+        for vertebra in spine
+    ]
+
+
+def cell(value: object) -> str:
+    """A value as a cell. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    if isinstance(value, str):
+        risky = value.lstrip().startswith(_FORMULA_STARTS) or value.startswith(("\t", "\r"))
+        return f"'{value}" if risky else value
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "" if value is None else str(value)
+
+
+def encode_table(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> bytes:
+    """A table as UTF-8 CSV. A key that a row lacks gives an empty cell."""
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(columns)
+    writer.writerows([cell(row.get(column)) for column in columns] for row in rows)
+    return text.getvalue().encode(errors="backslashreplace")
+
+
+def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
+    with whole_file(path) as partial:
+        partial.write_bytes(encode_table(columns, rows))
+
+
+def encode_csv(spine: Spine, seal: Seal) -> bytes:
+    """The `csv` format."""
+    rows = [row | {"seal": str(seal)} for row in vertebra_rows(spine)]
+    return encode_table((*VERTEBRA_COLUMNS, "seal"), rows)

@@ -1,0 +1,55 @@
+"""NIfTI outputs: the label map, and slices or crops of the scan."""
+
+import io
+
+import nibabel
+import numpy as np
+from isal import igzip
+
+from spinemark.anatomy import VERSE_NUMBERS
+from spinemark.scan import Grid
+from spinemark.spine import Spine
+from spinemark.writing.seal import Seal
+
+BALL_RADIUS_MM = 5.0
+_LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+
+
+def encode_labelmap(spine: Spine, seal: Seal) -> bytes:
+    """The input file's grid, with a ball of its VerSe number at each named centre."""
+    grid = spine.scan.grid
+    voxels = np.zeros(grid.shape, np.uint8, order="F")
+    centers = np.array([spine[level].center for level in spine.levels])
+    for level, center in zip(spine.levels, centers, strict=True):
+        gaps = np.linalg.norm(centers - center, axis=1)
+        radius_mm = np.min(0.45 * gaps[gaps > 0], initial=BALL_RADIUS_MM)
+        voxels[tuple(_ball(grid, center, radius_mm).T)] = VERSE_NUMBERS[level]
+    return encode_nifti(voxels, grid, spine, seal, intent="label")
+
+
+def encode_nifti(voxels: np.ndarray, grid: Grid, spine: Spine, seal: Seal, intent: str = "none") -> bytes:
+    """A `.nii.gz` file whose description gives the spine's status."""
+    affine = _LPS_TO_RAS @ grid.voxel_to_lps
+    image = nibabel.Nifti1Image(voxels, affine, dtype=voxels.dtype)
+    directions = affine[:3, :3] / grid.spacing_mm
+    sheared = not np.allclose(directions.T @ directions, np.eye(3), atol=1e-3)
+    image.set_sform(affine, "scanner")
+    image.set_qform(affine, "unknown" if sheared else "scanner")  # A qform cannot hold a shear.
+    image.header.set_xyzt_units("mm")
+    image.header.set_intent(intent)
+    image.header["descrip"] = f"spinemark status {spine.status}"
+    packed = io.BytesIO()
+    with igzip.GzipFile(fileobj=packed, mode="wb", mtime=0) as stream:
+        image.to_stream(stream)
+    # The seal goes into the gzip header's comment (RFC 1952), where it is read without inflating the file.
+    content = packed.getvalue()
+    return b"".join([content[:3], b"\x10", content[4:10], f"{seal}\0".encode(), content[10:]])
+
+
+def _ball(grid: Grid, center: np.ndarray, radius_mm: float) -> np.ndarray:
+    """The indices (n, 3) of the voxels in a ball. However thick the slices, the nearest voxel is among them."""
+    nearest = np.clip(np.rint(grid.to_voxel(center)), 0, np.subtract(grid.shape, 1)).astype(int)
+    reach = np.ceil(radius_mm * np.linalg.norm(np.linalg.inv(grid.voxel_to_lps[:3, :3]), axis=1)).astype(int)
+    low, high = np.maximum(nearest - reach, 0), np.minimum(nearest + reach + 1, grid.shape)
+    box = low + np.argwhere(np.ones(high - low, bool))
+    return np.vstack([box[np.linalg.norm(grid.to_lps(box) - center, axis=1) <= radius_mm], nearest])

@@ -9,7 +9,7 @@ _GAP_RANGE_MM = (6.0, 42.0)
 
 
 def body_axis(spine: Spine, n: int) -> np.ndarray:
-    """The vector (3,) that points up the spine at its `n`th body, as long as the gap to the nearer neighbour."""
+    """The vector (3,) up the spine at its `n`th body, as long as the gap to the nearer neighbour."""
     centers = np.array([vertebra.center for vertebra in spine.vertebrae[max(n - 1, 0) : n + 2]])
     upward = centers[0] - centers[-1]
     if not upward.any():

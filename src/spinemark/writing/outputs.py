@@ -104,6 +104,8 @@ def rewrite_outputs(spine: Spine, json_path: str | os.PathLike[str]) -> Written:
                 f"{path.name} showed the wrong level and is removed. "
                 f"To cut it again, run locate with --anchor and --extract {'-'.join(_ends(suffix))}."
             )
+        else:
+            files[path] = seal.put_on(path.read_bytes())
         if path in files and suffix == FORMATS["sr"].suffix:
             notes.append(f"{path.name} is a new DICOM object: send it wherever the old one went.")
     return Written(json_path.stem, _commit(files, last=json_path), tuple(notes))

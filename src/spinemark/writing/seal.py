@@ -6,9 +6,10 @@ Each file thus answers for itself, whichever others are written, copied or delet
 
 from __future__ import annotations
 
+import json
 import re
 import zlib
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from spinemark.spine import Spine
@@ -32,7 +33,7 @@ class Seal:
     def of(cls, spine: Spine, scan_path: Path | None = None) -> Seal:
         place = _digest((str(scan_path.resolve()), spine.scan.series)) if scan_path else _NONE
         scan = _digest((spine.scan.name, spine.scan.fingerprint))
-        return cls(place, scan, _digest(spine), bool(spine.corrections))
+        return cls(place, scan, _digest(asdict(spine)), bool(spine.corrections))
 
     @classmethod
     def read(cls, path: Path) -> Seal | None:
@@ -49,6 +50,10 @@ class Seal:
     def __str__(self) -> str:
         """The word to put into a file, before `sealed` fills in its checksum."""
         return f"spinemark-{self.place}-{self.scan}-{self.result}-{'c' if self.corrected else 'u'}-{_NONE}"
+
+    def put_on(self, content: bytes) -> bytes:
+        """A file's content with this seal in place of the one that it has."""
+        return _PATTERN.sub(str(self).encode(), content)
 
     def may_replace(self, old: Seal) -> bool:
         """Whether `old` is on an untouched, uncorrected result for this scan, or for the file it replaced."""
@@ -72,4 +77,4 @@ def _with_checksum(content: bytes, checksum: str) -> bytes:
 
 
 def _digest(value: object) -> str:
-    return f"{zlib.crc32(ascii(value).encode()):08x}"
+    return f"{zlib.crc32(json.dumps(value, default=lambda array: array.tolist()).encode()):08x}"

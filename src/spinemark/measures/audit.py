@@ -1,0 +1,179 @@
+"""Checking another tool's labels against our own result."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+
+from spinemark.anatomy import EXTRA_LEVELS, LEVELS, SACRAL, are_neighbours
+from spinemark.labels import LabelledVertebra
+from spinemark.measures.body import body_axis
+from spinemark.spine import Spine, Status
+
+_REACH_ALONG = 0.65
+"""How far along the spine a point may lie from a body's centre and be on it, as a share of the gap."""
+_REACH_ACROSS_MM = 25.0
+"""The same across the spine, where the centre of a whole vertebra lies up to 15 mm behind the body's."""
+
+
+class Verdict(StrEnum):
+    AGREES = "agrees"
+    DISAGREES = "disagrees"
+    UNSURE = "unsure"
+
+
+class Kind(StrEnum):
+    SHIFTED = "shifted"
+    MISSING = "missing"
+    DOUBLED = "doubled"
+    OUT_OF_ORDER = "out of order"
+    MISPLACED = "misplaced"
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: Kind
+    levels: tuple[str, ...]
+    """The labels' names that it concerns or, for a missing label, ours."""
+    message: str
+    certain: bool = True
+    """False if it rests on our own result, and that is in doubt."""
+
+
+@dataclass(frozen=True)
+class Audit:
+    verdict: Verdict
+    summary: str
+    findings: tuple[Finding, ...] = ()
+
+
+def audit(spine: Spine, points: Sequence[LabelledVertebra], *, complete: bool = True) -> Audit:
+    """Compare labels with the spine found in the same scan.
+
+    With `complete=False`, bodies beyond the labelled run are not missing.
+    """
+    bodies = [_body_under(point.center_lps, spine) for point in points]
+    faults = [*_doubled(points), *_out_of_order(points, bodies)]
+    differences = [
+        *_shifted(spine, points, bodies),
+        *_sharing(spine, points, bodies),
+        *_missing(spine, points, bodies, complete),
+        *_misplaced(spine, points, bodies),
+    ]
+    sure = spine.status is Status.OK
+    findings = (*faults, *(Finding(kind, levels, text, sure) for kind, levels, text in differences))
+    if faults or (sure and differences):
+        kinds = dict.fromkeys(finding.kind for finding in findings if finding.certain)
+        return Audit(Verdict.DISAGREES, f"The labels are in question: {', '.join(kinds)}.", findings)
+    if spine.status is Status.NO_SPINE:
+        return Audit(Verdict.UNSURE, "We found no spine in this scan, so we cannot judge the labels.")
+    compared = sum(body is not None for body in bodies)
+    if not sure:
+        match = "differ from our best guess" if differences else "do not contradict our best guess"
+        summary = f"We are unsure of our own numbering, so we cannot judge the labels, which {match}."
+        return Audit(Verdict.UNSURE, summary, findings)
+    if not compared:
+        return Audit(Verdict.UNSURE, "No label lies on a vertebra that we found, so none could be checked.")
+    return Audit(Verdict.AGREES, f"The labels agree with ours: {compared} of {len(points)} could be checked.")
+
+
+_Points = Sequence[LabelledVertebra]
+_Bodies = Sequence[int | None]
+_Difference = tuple[Kind, tuple[str, ...], str]
+
+
+def _body_under(point_lps: np.ndarray, spine: Spine) -> int | None:
+    """The index of the body that a point lies on."""
+    reaches = []
+    for n, vertebra in enumerate(spine):
+        axis, offset = body_axis(spine, n), point_lps - vertebra.center
+        along = offset @ axis / (axis @ axis)
+        across_mm = np.linalg.norm(offset - along * axis)
+        reaches.append(np.hypot(along / _REACH_ALONG, across_mm / _REACH_ACROSS_MM))
+    return int(np.argmin(reaches)) if reaches and min(reaches) <= 1 else None
+
+
+def _doubled(points: _Points) -> Iterator[Finding]:
+    names = [point.level for point in points]
+    for level in LEVELS:
+        if (count := names.count(level)) > 1:
+            yield Finding(Kind.DOUBLED, (level,), f"{level} is labelled in {count} places.")
+
+
+def _out_of_order(points: _Points, bodies: _Bodies) -> Iterator[Finding]:
+    """Neighbours in the body whose names run upward. Height decides, unless both are on bodies of ours."""
+    order = sorted(range(len(points)), key=lambda n: -points[n].center_lps[2])
+    for a, b in itertools.pairwise(order):
+        first, second = bodies[a], bodies[b]
+        if first is not None and second is not None:
+            clear = first < second
+        else:  # A steep sacrum or a hump can put neighbours at one height.
+            step = points[a].center_lps - points[b].center_lps
+            clear = step[2] > 0.3 * np.linalg.norm(step)
+        upper, lower = points[a].level, points[b].level
+        if clear and LEVELS.index(upper) > LEVELS.index(lower):
+            yield Finding(Kind.OUT_OF_ORDER, (upper, lower), f"{upper} is labelled above {lower}.")
+
+
+def _shifted(spine: Spine, points: _Points, bodies: _Bodies) -> Iterator[_Difference]:
+    """Runs of labels that all sit the same way from where we have their names."""
+    placed = sorted(
+        (body, point.level) for point, body in zip(points, bodies, strict=True) if body is not None
+    )
+    pairs = [(theirs, ours) for body, theirs in placed if (ours := spine.vertebrae[body].level)]
+    for steps, group in itertools.groupby(pairs, key=lambda pair: _steps(*pair, spine)):
+        theirs, ours = zip(*group, strict=True)
+        if steps:
+            how = f"{abs(steps)} level{'s' * (abs(steps) > 1)} {'higher' if steps > 0 else 'lower'}"
+            yield (
+                Kind.SHIFTED,
+                theirs,
+                f"The labels put {_run(theirs)} {how} than we do, on our {_run(ours)}.",
+            )
+
+
+def _steps(theirs: str, ours: str, spine: Spine) -> int:
+    """How many levels below our name theirs is. One label often stands for the whole sacrum."""
+    if theirs in SACRAL and ours in SACRAL:
+        return 0
+    if theirs != ours and (are_neighbours(ours, theirs) or are_neighbours(theirs, ours)):
+        return 1 if are_neighbours(ours, theirs) else -1
+    count = [level for level in LEVELS if level not in EXTRA_LEVELS or level in (theirs, *spine.levels)]
+    return count.index(theirs) - count.index(ours)
+
+
+def _sharing(spine: Spine, points: _Points, bodies: _Bodies) -> Iterator[_Difference]:
+    for n, tag in enumerate(spine.tags):
+        names = tuple(dict.fromkeys(p.level for p, body in zip(points, bodies, strict=True) if body == n))
+        if len(names) > 1 and names != SACRAL:
+            yield Kind.DOUBLED, names, f"{' and '.join(names)} are on one body, our {tag}."
+
+
+def _missing(spine: Spine, points: _Points, bodies: _Bodies, complete: bool) -> Iterator[_Difference]:
+    """Bodies without a label. At the ends, tools rightly leave out the sacrum and what the image cuts."""
+    covered = [body for body in bodies if body is not None]
+    absent = []
+    for n, (tag, vertebra) in enumerate(zip(spine.tags, spine, strict=True)):
+        inside = bool(covered) and min(covered) < n < max(covered)
+        expected = (complete or not points) and not vertebra.at_edge
+        if n not in covered and tag not in SACRAL and (inside or expected):
+            absent.append(tag)
+    if absent:
+        yield Kind.MISSING, tuple(absent), f"No label lies on our {', '.join(absent)}."
+
+
+def _misplaced(spine: Spine, points: _Points, bodies: _Bodies) -> Iterator[_Difference]:
+    """Labels on no body of ours, although we have that name. Beyond our run we have nothing to compare."""
+    for point, body in zip(points, bodies, strict=True):
+        if body is None and point.level in spine and point.level not in SACRAL:
+            distance_mm = np.linalg.norm(point.center_lps - spine[point.level].center)
+            text = f"{point.level} is labelled {distance_mm:.0f} mm from ours, on no body that we found."
+            yield Kind.MISPLACED, (point.level,), text
+
+
+def _run(levels: Sequence[str]) -> str:
+    return "-".join(dict.fromkeys([levels[0], levels[-1]]))

@@ -1,0 +1,65 @@
+"""A picture without its names. It travels inside the PNG, so that names can be redrawn without the scan."""
+
+from __future__ import annotations
+
+import io
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+from PIL import Image, JpegImagePlugin, PngImagePlugin
+
+from spinemark.errors import LabelError
+from spinemark.scan import Scan
+from spinemark.spine import Spine
+from spinemark.writing.views import View, render_views
+
+GAP_PX = 6
+_CHUNK = b"spBK"  # Ancillary, private, and not to be copied by an editor that changes the pixels.
+
+
+@dataclass(frozen=True)
+class Backdrop:
+    """The grey views, side by side. The first is sagittal, with the patient's front at the left."""
+
+    jpeg: bytes = field(repr=False)
+    size: tuple[int, int]
+    views: tuple[View, ...]
+
+    @classmethod
+    def of(cls, spine: Spine, scan: Scan, instead_lps: ArrayLike = ()) -> Backdrop:
+        """Views through the spine's centres or, if it has none, through the points `instead_lps`."""
+        centers = np.reshape([vertebra.center for vertebra in spine] or instead_lps, (-1, 3))
+        panels = render_views(scan, centers, GAP_PX)
+        view, image = panels[-1]
+        sheet = Image.new("L", (view.left + view.width, image.height))
+        for view, image in panels:
+            sheet.paste(image, (view.left, 0))
+        jpeg = io.BytesIO()
+        sheet.save(jpeg, JpegImagePlugin.JpegImageFile.format, quality=88)
+        return cls(jpeg.getvalue(), sheet.size, tuple(view for view, _ in panels))
+
+    @classmethod
+    def read(cls, png_path: Path) -> Backdrop:
+        """The backdrop inside one of our pictures. The picture itself is not decoded."""
+        try:
+            with PngImagePlugin.PngImageFile(png_path) as picture:
+                layout, jpeg = dict(picture.private_chunks)[_CHUNK].split(b"\0", 1)  # type: ignore[arg-type]
+            size, views = json.loads(layout)
+            tupled = [{key: tuple(v) if isinstance(v, list) else v for key, v in w.items()} for w in views]
+            return cls(jpeg, tuple(size), tuple(View(**view) for view in tupled))  # type: ignore[arg-type]
+        except (OSError, SyntaxError, KeyError, TypeError, ValueError) as error:
+            raise LabelError(f"{png_path} is not a picture made by spinemark, or is damaged.") from error
+
+    def add_to(self, info: PngImagePlugin.PngInfo) -> None:
+        layout = json.dumps([self.size, [asdict(view) for view in self.views]])
+        info.add(_CHUNK, b"%s\0%s" % (layout.encode(), self.jpeg))
+
+    def image(self) -> Image.Image:
+        return JpegImagePlugin.JpegImageFile(io.BytesIO(self.jpeg))
+
+    def project(self, points_lps: ArrayLike) -> np.ndarray:
+        """Patient points (n, 3) to pixels x, y in each view, (views, n, 2)."""
+        return np.array([view.project(points_lps) for view in self.views])

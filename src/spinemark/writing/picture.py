@@ -1,0 +1,148 @@
+"""The picture of a result: names, boxes and discs on a backdrop, under the status and its reasons."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, PngImagePlugin
+
+from spinemark.labels import Labels
+from spinemark.scan import Modality, Scan
+from spinemark.spine import Spine, Status, Vertebra
+from spinemark.writing.backdrop import Backdrop
+from spinemark.writing.pen import GREY, INK, WHITE, Colour, Pen, wrapped
+from spinemark.writing.seal import PNG_KEYWORD, Seal
+from spinemark.writing.views import View
+
+SURE_PROBABILITY = 0.95
+_GREEN, _AMBER, _BLUE, _PINK = (94, 224, 160), (255, 190, 60), (120, 190, 255), (255, 120, 200)
+_STATUS_COLOURS = {Status.OK: _GREEN, Status.REVIEW: _AMBER, Status.NO_SPINE: (255, 125, 115)}
+_MARGIN, _LINE, _NARROWEST = 14, 20, 520
+_TEXT, _SMALL = 15, 12
+
+
+def draw(spine: Spine, scan: Scan, labels: Labels | None = None) -> Image.Image:
+    """The result's picture, with marks for the true `labels` if they are given."""
+    return annotate(spine, Backdrop.of(spine, scan, labels.centers_lps if labels else ()), labels)
+
+
+def encode_png(spine: Spine, seal: Seal, source: Scan | Path) -> bytes:
+    """The `png` format, from the scan or from an earlier picture of it."""
+    backdrop = Backdrop.of(spine, source) if isinstance(source, Scan) else Backdrop.read(source)
+    info = PngImagePlugin.PngInfo()
+    info.add_text(PNG_KEYWORD, str(seal))
+    info.add_text("Description", f"Status {spine.status}. Levels: {' '.join(spine.tags) or 'none'}.")
+    backdrop.add_to(info)
+    content = io.BytesIO()
+    annotate(spine, backdrop).save(content, "PNG", pnginfo=info, compress_level=1)
+    return content.getvalue()
+
+
+def annotate(spine: Spine, backdrop: Backdrop, labels: Labels | None = None) -> Image.Image:
+    """The whole picture: heading, marked views and key."""
+    (views_width, views_height), grey = backdrop.size, backdrop.image().convert("RGB")
+    width = max(views_width + 2 * _MARGIN, _NARROWEST)
+    remarks = [(line, colour) for text, colour in _remarks(spine)
+               for line in wrapped(text, _TEXT, width - 2 * _MARGIN)]  # fmt: skip
+    key = wrapped(_key(spine, labels), _SMALL, width - 2 * _MARGIN)
+    left, top = (width - views_width) // 2, 2 * _MARGIN + (len(remarks) + 2) * _LINE + 4
+    picture = Image.new("RGB", (width, top + views_height + _MARGIN + len(key) * (_SMALL + 4)), INK)
+
+    pen, status = Pen(picture), spine.status.replace("_", " ").upper()
+    pen.tag((_MARGIN, _MARGIN + 10), status, 17, _STATUS_COLOURS[spine.status], solid=True)
+    pen.text((_MARGIN + pen.tag_width(status, 17) + 10, _MARGIN + 10), _heading(spine), 17, WHITE)
+    for n, (line, colour) in enumerate(remarks):
+        pen.text((_MARGIN, _MARGIN + 38 + n * _LINE), line, _TEXT, colour)
+    for n, line in enumerate(key):
+        pen.text((_MARGIN, top + views_height + _MARGIN + n * (_SMALL + 4)), line, _SMALL, GREY)
+    for view in backdrop.views:
+        pen.text((left + view.left, top - 11), view.title, _SMALL + 1, GREY)
+        panel = grey.crop((view.left, 0, view.left + view.width, views_height))
+        _mark_frame(Pen(panel), view, views_height)
+        _mark_spine(Pen(panel), view, spine, labels)
+        picture.paste(panel, (left + view.left, top))
+    return picture
+
+
+def _heading(spine: Spine) -> str:
+    count = {0: "No vertebrae", 1: "1 vertebra"}.get(len(spine), f"{len(spine)} vertebrae")
+    return f"{count}, {_run(spine.levels)}" if spine.vertebrae else count
+
+
+def _run(levels: tuple[str | None, ...]) -> str:
+    named = [level for level in levels if level]
+    return " to ".join(dict.fromkeys(named[:1] + named[-1:])) or "unnamed"
+
+
+def _remarks(spine: Spine) -> list[tuple[str, Colour]]:
+    remarks: list[tuple[str, Colour]] = [(reason, _AMBER) for reason in spine.reasons]
+    if spine.status is Status.REVIEW and spine.alternatives:
+        other = spine.alternatives[0]
+        changes = [
+            (tag, new) for tag, new in zip(spine.tags, other.levels, strict=True) if new and new != tag
+        ]
+        how = f", in which {changes[0][0]} is {changes[0][1]}" if changes else ""
+        remarks.append((f"Runner-up ({other.probability:.0%}): {_run(other.levels)}{how}.", WHITE))
+    if spine.corrections:
+        remarks.append(("A user has set or confirmed the numbering.", WHITE))
+    return remarks
+
+
+def _key(spine: Spine, labels: Labels | None) -> str:
+    parts = [
+        (f"{spine.modality}, method {spine.method}.", True),
+        ("Views are bent through the centres.", len(spine) > 1),
+        ("Ribs: the densest bone behind the bodies.", spine.modality is Modality.CT and len(spine) > 0),
+        ("Ring: cut by the edge, or inferred.", any(map(_is_partial, spine))),
+        ("Pink crosses: the labels.", labels is not None),
+    ]
+    return " ".join(text for text, applies in parts if applies)
+
+
+def _is_partial(vertebra: Vertebra) -> bool:
+    return vertebra.at_edge or vertebra.evidence.inferred
+
+
+def _mark_frame(pen: Pen, view: View, height: int) -> None:
+    """Orientation letters in the middle of each edge, and a scale bar."""
+    places = [
+        (9, height / 2),
+        (view.width - 9, height / 2),
+        (view.width / 2, 10),
+        (view.width / 2, height - 10),
+    ]
+    for letter, place in zip(view.sides, places, strict=True):
+        pen.text(place, letter, 14, WHITE, "mm")
+    if view.left == 0:
+        right = view.width - 10
+        pen.line([(right - 30 * view.px_per_mm, height - 9), (right, height - 9)], WHITE, 2)
+        pen.text((right, height - 20), "30 mm", _SMALL, WHITE, "rm")
+
+
+def _mark_spine(pen: Pen, view: View, spine: Spine, labels: Labels | None) -> None:
+    def project(points_lps: object) -> np.ndarray:
+        return view.project(points_lps) - (view.left, 0)  # type: ignore[arg-type]
+
+    sagittal, reach = view.title == "Sagittal", 27 * view.px_per_mm
+    size = int(np.clip(9 * view.px_per_mm, 11, 17))
+    radius = 3 if view.px_per_mm < 2 else 4
+    if sagittal and spine.modality is Modality.MR:
+        for disc, at in zip(spine.discs, project([disc.center for disc in spine.discs]), strict=True):
+            pen.dot(at, 2, _BLUE)
+            pen.text(at + np.array([0.85 * reach, 0]), disc.level, size - 3, _BLUE)
+    for vertebra in labels.vertebrae if labels else ():
+        at = project(vertebra.center_lps)[0]
+        for arm in np.array([(7, 0), (0, 7)]):
+            pen.line([at - arm, at + arm], _PINK, 1.5)
+        pen.text(at + np.array([0.85 * reach, 0]), vertebra.level, size, _PINK)
+    for tag, vertebra in zip(spine.tags, spine, strict=True):
+        at = project(vertebra.center)[0]
+        doubtful = bool(vertebra.level) and vertebra.probability < SURE_PROBABILITY
+        colour = _GREEN if spine.status is Status.OK and vertebra.level and not doubtful else _AMBER
+        if sagittal and vertebra.corners:
+            pen.line(project([*vertebra.corners, vertebra.corners[0]]), colour, 1.5)
+        pen.dot(at, radius + _is_partial(vertebra), colour, hollow=_is_partial(vertebra))
+        text = f"{tag}  {int(100 * vertebra.probability)}%" if doubtful and sagittal else tag
+        # Names stand clear of the bone, but in the view of the ribs that is where the ribs are.
+        start = at[0] + 8 if view.title == "Ribs" else at[0] - reach - pen.tag_width(text, size)
+        pen.tag((max(start, 2), at[1]), text, size, colour)

@@ -1,0 +1,145 @@
+"""Views of a scan along a surface that is bent to pass through every centre."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from PIL import Image
+
+from spinemark.resampling import oriented, sample
+from spinemark.scan import Modality, Scan
+from spinemark.spine import Point
+
+_TALLEST_PX, _FINEST_PX_PER_MM = 900, 3.0
+_BEYOND_ENDS_MM = 80.0
+_SPLINE_STEP_PX = 8
+_BONE_WINDOW_HU, _RIB_WINDOW_HU = (-250.0, 850.0), (0.0, 900.0)
+_RIB_DEPTHS_MM = np.arange(12.0, 49.0, 3.0)
+
+
+@dataclass(frozen=True)
+class View:
+    """One panel: a parallel projection of the patient with square pixels."""
+
+    title: str
+    sides: str
+    """The orientation marks: left, right, top, bottom."""
+    left: int
+    """Where the panel starts in the picture."""
+    width: int
+    px_per_mm: float
+    origin: Point
+    """A patient point at the panel's top left corner."""
+    right: Point
+    down: Point
+
+    def project(self, points_lps: ArrayLike) -> np.ndarray:
+        """Patient points (n, 3) to pixels x, y (n, 2)."""
+        offsets = np.reshape(points_lps, (-1, 3)) - self.origin
+        return offsets @ np.transpose([self.right, self.down]) * self.px_per_mm + (self.left, 0)
+
+
+def thin_plate_spline(knots: np.ndarray, values: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """At points (m, 2), the surface of least bending that takes `values` (n,) at `knots` (n, 2).
+
+    SciPy has this too, but importing its interpolation package takes longer than the whole picture.
+    """
+
+    def terms(at: np.ndarray) -> np.ndarray:
+        squares = ((at[:, None] - knots) ** 2).sum(axis=-1) / 1e4
+        return np.hstack([squares * np.log(squares + 1e-30), np.ones((len(at), 1)), at / 100])
+
+    rows = terms(knots)
+    system = np.vstack([rows, np.hstack([rows[:, -3:].T, np.zeros((3, 3))])])
+    return terms(points) @ np.linalg.lstsq(system, np.append(values, np.zeros(3)))[0]
+
+
+def render_views(scan: Scan, centers_lps: np.ndarray, gap_px: int) -> list[tuple[View, Image.Image]]:
+    """The panels, side by side. Without centres (n, 3) they are flat cuts through the middle of the scan."""
+    stack = scan.modality is Modality.MR or min(scan.grid.shape) == 1
+    left, back, down = _stack_axes(scan) if stack else np.diag([1.0, 1.0, -1.0])
+    corners = scan.grid.corners_lps
+    found = len(centers_lps) > 0
+    through = centers_lps if found else corners.mean(axis=0, keepdims=True)
+
+    def span(axis: np.ndarray, before_mm: float, after_mm: float) -> tuple[float, float]:
+        along = through @ axis if found else corners @ axis
+        return along.min() - before_mm * found, along.max() + after_mm * found
+
+    top, bottom = np.clip(
+        span(down, _BEYOND_ENDS_MM, _BEYOND_ENDS_MM), (corners @ down).min() - 8, (corners @ down).max() + 8
+    )
+    top, bottom = min(top, (through @ down).min() - 15), max(bottom, (through @ down).max() + 15)
+    plans = [("Sagittal", "APSI", back, left, span(back, *((75, 90) if stack else (60, 70))), [0.0])]
+    if not stack:
+        plans.append(("Coronal", "RLSI", left, back, span(left, 58, 55), [0.0]))
+    if not stack and found:
+        plans.append(("Ribs", "RLSI", left, back, span(left, 65, 65), _RIB_DEPTHS_MM))
+    width_mm = sum(end - start for *_, (start, end), _ in plans)
+    scale = min(_FINEST_PX_PER_MM, _TALLEST_PX / (bottom - top), 1.5 * _TALLEST_PX / max(width_mm, 1))
+    height = max(round((bottom - top) * scale), 1)
+
+    panels, x = [], 0
+    for title, sides, right, normal, (start, end), depths in plans:
+        origin, width = start * right + top * down, max(round((end - start) * scale), 1)
+        view = View(title, sides, x, width, float(scale), *(tuple(v.tolist()) for v in (origin, right, down)))
+        # Sample no finer than the voxels need. Pillow enlarges more smoothly than a linear lookup does.
+        step_px = max(1.0, scale * (1.2 if len(depths) > 1 else 0.6 * scan.grid.spacing_mm.min()))
+        size = (max(round(width / step_px), 1), max(round(height / step_px), 1))
+        points = _surface(view, height, size, through, normal)
+        if stack:
+            points = _into_stack(points, scan, normal)
+        values = np.max([sample(scan, points + depth * normal) for depth in depths], axis=0)
+        low, high = _window(values, scan, len(depths) > 1)
+        grey = np.clip(np.nan_to_num((values - low) / (high - low)), 0, 1) * 255
+        image = Image.fromarray(grey.astype(np.uint8)).resize((width, height), Image.Resampling.BICUBIC)
+        panels.append((view, image))
+        x += width + gap_px
+    return panels
+
+
+def _stack_axes(scan: Scan) -> np.ndarray:
+    """Unit vectors (3, 3) across, backward along and down the sagittal slices, however oblique they are."""
+    _, back, up = oriented(scan).voxel_to_lps[:3, :3].T
+    left = np.cross(back, up)
+    axes = np.array([left, back, np.cross(back, left)])
+    return axes / np.linalg.norm(axes, axis=1, keepdims=True)
+
+
+def _surface(
+    view: View, height: int, size: tuple[int, int], centers: np.ndarray, normal: np.ndarray
+) -> np.ndarray:
+    """The patient points (rows, columns, 3) that a panel shows, sampled `size` times across and down."""
+
+    def lattice(columns: int, rows: int) -> np.ndarray:
+        across, along = (np.arange(columns) + 0.5) / columns, (np.arange(rows) + 0.5) / rows
+        return np.stack(np.meshgrid(across * view.width, along * height), axis=-1) / view.px_per_mm
+
+    # Centres lie nearly on a line, which leaves the surface free to spin about it. Knots to both sides,
+    # and beyond the ends, hold it level.
+    plane = np.array([view.right, view.down])
+    knots, depths = (centers - view.origin) @ plane.T, centers @ normal
+    ends = [knots[:, 1].argmin(), knots[:, 1].argmax()]
+    beyond = knots[ends] + [(0, -_BEYOND_ENDS_MM), (0, _BEYOND_ENDS_MM)]
+    knots, depths = np.vstack([knots, beyond]), np.append(depths, depths[ends])
+    knots = np.vstack([knots + np.array([side_mm, 0]) for side_mm in (-70, 0, 70)])
+    coarse = lattice(view.width // _SPLINE_STEP_PX + 1, height // _SPLINE_STEP_PX + 1)
+    depth = thin_plate_spline(knots, np.tile(depths, 3), coarse.reshape(-1, 2)).reshape(coarse.shape[:2])
+    depth = np.asarray(Image.fromarray(depth.astype(np.float32)).resize(size, Image.Resampling.BILINEAR))
+    return view.origin + lattice(*size) @ plane + depth[..., None] * normal
+
+
+def _into_stack(points: np.ndarray, scan: Scan, normal: np.ndarray) -> np.ndarray:
+    """Where the surface leaves a thin stack, the outermost slice stands in for it."""
+    depths, limits = points @ normal, scan.grid.corners_lps @ normal
+    return points + (np.clip(depths, limits.min(), limits.max()) - depths)[..., None] * normal
+
+
+def _window(values: np.ndarray, scan: Scan, ribs: bool) -> tuple[float, float]:
+    if scan.modality is Modality.CT and values.min() < 0:
+        return _RIB_WINDOW_HU if ribs else _BONE_WINDOW_HU
+    inside = values[values != scan.background]
+    low, high = np.nanpercentile(inside[::3], (0.5, 99)) if inside.size else (0.0, 1.0)
+    return float(low), float(high if high > low else low + 1)

@@ -1,0 +1,199 @@
+"""The standard spine: where each vertebra lies, its sizes, and its shape. L3's centre is the origin."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from spinemark.anatomy import REGULAR_LEVELS
+from spinemark.cases.phantom.canvas import Canvas
+from spinemark.cases.phantom.shapes import Solid, along, ellipsoid, paired, rod, sheet
+
+SEGMENTS = (*REGULAR_LEVELS, "S3", "S4", "S5")
+
+# fmt: off
+# Body centres from C1 down, in mm: the median steps between neighbours in supine adults, added up.
+_BACK = (-34, -34, -32, -30, -26, -23, -16, -6, 4, 14, 23, 30, 35, 37, 37, 35, 32, 28, 22,
+         14, 6, 0, -2, 2, 19, 42, 62, 76, 83)
+_UP = (464, 443, 423, 405, 388, 371, 354, 337, 320, 303, 285, 266, 246, 225, 203, 180, 155, 129, 100,
+       69, 36, 0, -36, -70, -100, -119, -136, -154, -173)
+
+# In mm, at the levels where the trend turns.
+_SIZES = {
+    #       body              canal      transverse    spinous
+    #       wide deep high    wide deep  reach back    long drop high
+    "C1":  (11,  11,  22,     28,  22,   39,   0,       2,   0,   9),
+    "C2":  (21,  16,  21,     24,  17,   27,  -6,      17,   5,  13),
+    "C3":  (22,  16,  13,     23,  15,   26,  -8,      11,   4,   7),
+    "C5":  (24,  16,  13,     25,  14,   27,  -8,      14,   5,   7),
+    "C7":  (27,  17,  14.5,   24,  14,   34,  -1,      30,   8,   9),
+    "T1":  (30,  17,  15.5,   21,  15,   38,   7,      33,  10,  10),
+    "T4":  (27,  23,  16.5,   16,  15,   31,  18,      30,  24,  10),
+    "T8":  (31,  28,  18,     16,  15,   30,  21,      26,  32,  11),
+    "T10": (35,  30,  21,     17,  15,   28,  20,      26,  22,  13),
+    "T12": (41,  32,  24,     21,  17,   23,  17,      28,  12,  17),
+    "L1":  (43,  33,  25,     23,  17,   36,  13,      30,  11,  17),
+    "L3":  (47,  35,  26,     24,  16,   46,  12,      35,  12,  19),
+    "L4":  (49,  35,  26,     25,  16,   42,  10,      32,  10,  16),
+    "L5":  (52,  35,  25,     28,  17,   46,   6,      25,   3,  11),
+    "S1":  (50,  32,  27,     30,  15,    0,   0,       0,   0,   0),
+    "S2":  (36,  22,  26,     24,  10,    0,   0,       0,   0,   0),
+    "S5":  (22,  11,  18,     14,   4,    0,   0,       0,   0,   0),
+}
+# fmt: on
+
+
+@dataclass(frozen=True, eq=False)
+class Segment:
+    level: str
+    center: np.ndarray
+    axes: np.ndarray
+    """Rows: its own left, back and up."""
+    width: float
+    depth: float
+    height: float
+    canal_width: float
+    canal_depth: float
+    transverse_reach: float
+    transverse_back: float
+    spinous_length: float
+    spinous_drop: float
+    spinous_height: float
+
+    def at(self, points: ArrayLike) -> np.ndarray:
+        """Points (..., 3) on its own axes, measured from the middle of the body's back wall."""
+        return self.center + np.add(points, (0, self.depth / 2, 0)) @ self.axes
+
+    @property
+    def corners(self) -> np.ndarray:
+        front, up = -self.depth, self.height / 2
+        return self.at([(0, front, up), (0, 0, up), (0, 0, -up), (0, front, -up)])
+
+
+def _segments() -> dict[str, Segment]:
+    centers = np.column_stack([np.zeros(len(SEGMENTS)), _BACK, _UP])
+    known = [SEGMENTS.index(level) for level in _SIZES]
+    sizes = [np.interp(range(len(SEGMENTS)), known, size) for size in np.transpose(list(_SIZES.values()))]
+    return {
+        level: Segment(level, center, _axes(up), *size)
+        for level, center, up, size in zip(
+            SEGMENTS, centers, -np.gradient(centers, axis=0), np.transpose(sizes).tolist(), strict=True
+        )
+    }
+
+
+def _axes(up: np.ndarray) -> np.ndarray:
+    up = up / np.linalg.norm(up)
+    return np.array([(1, 0, 0), (0, up[2], -up[1]), up])
+
+
+COLUMN = _segments()
+
+
+def disc_center(upper: Segment, lower: Segment) -> np.ndarray:
+    return (upper.corners[2:].mean(axis=0) + lower.corners[:2].mean(axis=0)) / 2
+
+
+def paint_column(canvas: Canvas) -> None:
+    segments = list(COLUMN.values())
+    free, sacral = segments[: SEGMENTS.index("S1")], segments[SEGMENTS.index("S1") :]
+    canvas.paint_bone(_sacrum(sacral), 1.0)
+    _paint_canal(canvas, segments)
+    for segment in free:
+        canvas.paint_bone(_arch(segment), 1.6, "dense marrow")
+    for upper, lower in itertools.pairwise([*free[1:], sacral[0]]):
+        _paint_disc(canvas, upper, lower)
+    for segment in free:
+        body = _drum(segment.center, segment.axes, segment.width, segment.depth, segment.height, waist=0.11)
+        canvas.paint_bone([body], 0.9, "dense marrow" if segment.level[0] == "C" else "marrow")
+    bodies = [_drum(s.center, s.axes, s.width, s.depth, s.height, waist=0.05) for s in sacral]
+    joins = [
+        _drum(disc_center(a, b), b.axes, b.width, b.depth + 3, 14, 0) for a, b in itertools.pairwise(sacral)
+    ]
+    canvas.paint_bone(bodies + joins, 0.9)
+    for upper, lower in itertools.pairwise(sacral):
+        remnant = ellipsoid(disc_center(upper, lower), (lower.width * 0.4, lower.depth * 0.5, 1), lower.axes)
+        canvas.paint_bone([remnant.inset(-1)], 1, "annulus")
+
+
+def _paint_canal(canvas: Canvas, segments: list[Segment]) -> None:
+    middles = np.array([segment.at((0, segment.canal_depth / 2, 0)) for segment in segments])
+    for tissue, margin, count in (("fat", 2, len(segments) - 1), ("fluid", -1, SEGMENTS.index("S1"))):
+        for n, segment in enumerate(segments[:count]):
+            radii = (segment.canal_width / 2 + margin - 1, segment.canal_depth / 2 + margin, 6)
+            canvas.paint(tissue, *rod(middles[n : n + 2], radii, segment.axes))
+    conus = SEGMENTS.index("L1")
+    canvas.paint("cord", *rod(middles[: conus + 1], (4.5, 3.7, 4)))
+    canvas.paint("cord", *rod(middles[conus:-5] + np.array([0, 3, 0]), (4, 1.3, 2)))
+
+
+def _sacrum(segments: list[Segment]) -> list[Solid]:
+    """Its wings, the bars between its foramina, and the roof of its canal."""
+    half, rim = [], []
+    for s, reach, thick in zip(segments, (42, 40, 35, 28, 16), (15, 11, 8, 6, 4), strict=True):
+        rim.append(s.at((reach, -s.depth * 0.2, 2)))
+        half += rod([s.at((s.width * 0.4, -s.depth * 0.3, 2)), rim[-1]], (8, thick, s.height * 0.38), s.axes)
+    half += rod(rim[:2], (12, 17, 17)) + rod(rim[1:], 8)
+    crest = [s.at((0, s.canal_depth + 5, -4)) for s in segments[:-1]]
+    sides = [s.at((s.canal_width / 2 + 4, s.canal_depth * 0.5, 0)) for s in segments[:-1]]
+    return paired(half + sheet(crest, sides, 3) + rod(sides, 6)) + rod(crest[:3], (3, 5, 5))
+
+
+def _paint_disc(canvas: Canvas, upper: Segment, lower: Segment) -> None:
+    center, axes = disc_center(upper, lower), _axes(upper.center - lower.center)
+    width, depth = (upper.width + lower.width) / 2, (upper.depth + lower.depth) / 2
+    gap = float(np.linalg.norm(upper.center - lower.center)) - (upper.height + lower.height) / 2
+    canvas.paint("annulus", _drum(center, axes, width + 1, depth + 1, gap + 8, waist=-0.03))
+    canvas.paint("nucleus", ellipsoid(center, (width * 0.33, depth * 0.36, max(gap, 3) * 0.42), axes))
+
+
+def _drum(
+    center: np.ndarray, axes: np.ndarray, width: float, depth: float, height: float, waist: float
+) -> Solid:
+    """A body or a disc: round in front, flat behind, and narrower by `waist` at half height."""
+
+    def distance(*at: np.ndarray) -> np.ndarray:
+        left, back, up = along(axes / np.array([[width], [depth], [height]]) * 2, center, *at)
+        power = np.where(back > 0, np.float32(3.2), np.float32(2.1))
+        radius = (np.abs(left) ** power + np.abs(back) ** power) ** (1 / power)
+        side = (radius - 1 + waist * np.maximum(1 - up**2, 0)) * (width + depth) / 4
+        cupping = 8 * waist * np.maximum(1 - radius**2, 0)
+        return np.maximum(side, (np.abs(up) - 1) * height / 2 + cupping)
+
+    reach = np.abs(axes.T) @ (width, depth, height) / 2
+    return Solid(center - reach, center + reach, distance)
+
+
+def _arch(s: Segment) -> list[Solid]:
+    """Pedicles, laminae, and the articular, transverse and spinous processes."""
+
+    def part(points: ArrayLike, radii: ArrayLike) -> list[Solid]:
+        return rod(s.at(points), radii, s.axes)
+
+    stout = 1.6 + s.width / 17
+    side, roof, high = (
+        s.canal_width / 2 + stout - 1,
+        s.canal_depth + 3.5,
+        min(s.height, 26 if s.width > 21 else 12),
+    )
+    half = part([(side - 2, -5, high * 0.17), (side, roof * 0.45, high * 0.17)], (stout, 4, high * 0.28))
+    half += part([(side, roof * 0.55, -high * 0.05), (0, roof + 1, -high * 0.3)], (3.6, 3.6, high * 0.43))
+    if s.level[0] == "C":
+        half += part([(side + 4, 3, 5), (side + 4, 7, -4)], 5.2)
+    else:
+        joints = [
+            (side + 1, roof * 0.62, high * 0.62),
+            (side - 1, roof * 0.7, 0),
+            (side - 2, roof, -high * 0.8),
+        ]
+        half += part(joints, (stout + 0.5, stout, 5))
+    thick = 3.2 if s.level in ("L1", "L2", "L3", "L4") else 4.8
+    root = (side + 2, min(roof * 0.45, s.transverse_back + 2), high * 0.15)
+    half += part([root, (s.transverse_reach - 4, s.transverse_back, high * 0.18)], (4.5, thick, 5.2))
+    if s.level == "C1":
+        half += part([(0, -15, 0), (10, -12, 0)], (4, 3, 5)) + part([(16, -7, -2), (19, -1, -2)], (7, 8, 8))
+    spinous = [(0, roof + 2, -high * 0.25), (0, roof + s.spinous_length - 5, -s.spinous_drop - high * 0.1)]
+    return paired(half) + part(spinous, (3.7, 6, s.spinous_height / 2))

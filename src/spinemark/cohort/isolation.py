@@ -139,7 +139,7 @@ def serve() -> None:
     while True:
         function, argument, timeout_s = calls.get()
         _send(answers, True)
-        # Native code that hangs with the GIL would keep `listen` from seeing the parent go. This needs no GIL.
+        # Native code that hangs with the GIL keeps `listen` from seeing the parent go. This needs no GIL.
         faulthandler.dump_traceback_later(timeout_s + 5, exit=True)
         _send(answers, function(argument))
         faulthandler.cancel_dump_traceback_later()

@@ -1,19 +1,23 @@
 """NIfTI-1 and NIfTI-2 files.
 
-The few header fields that matter are read here, since importing nibabel takes longer than reading most scans.
-The tests hold this reader to nibabel's answers.
+The few header fields that matter are read here, since importing nibabel takes longer than reading most
+scans. The tests hold this reader to nibabel's answers.
 """
 
+import itertools
 import math
+import struct
+import zlib
+from io import BufferedIOBase
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any
 
 import numpy as np
 from isal import igzip, isal_zlib
 
 from spinemark.errors import ScanError
 from spinemark.reading.limits import check_shape
-from spinemark.reading.volume import NO_ORIENTATION, RAS_TO_LPS, Volume, rescaled
+from spinemark.reading.volume import NO_ORIENTATION, Volume, rescaled, three_axes
 
 # Each field's type and byte offset, by the size of the header.
 _HEADERS = {
@@ -60,6 +64,7 @@ _DATATYPES = {
 }
 _MM_PER_UNIT = {1: 1000.0, 3: 0.001}
 _MAX_EXTENSION_BYTES = 2**28
+_BEST_DEFLATE_RATIO = 1032
 _CHUNK_BYTES = 2**24
 
 
@@ -67,28 +72,32 @@ def read_nifti(path: Path) -> Volume:
     """Read a `.nii` file, gzipped or not."""
     with path.open("rb") as file:
         gzipped = file.peek(2)[:2] == b"\x1f\x8b"
+        most_bytes = path.stat().st_size * (_BEST_DEFLATE_RATIO if gzipped else 1)
         try:
-            return decode_nifti(igzip.open(file) if gzipped else file, path)
+            return _decode(igzip.open(file) if gzipped else file, most_bytes, path)
         except EOFError as error:
             raise ScanError(f"{path} is truncated: it ends before its last voxel.") from error
         except (igzip.BadGzipFile, isal_zlib.error) as error:
             raise ScanError(f"{path} is corrupt: its compressed data fail their check.") from error
 
 
-def decode_nifti(stream: BinaryIO, name: object) -> Volume:
-    header = _read_header(stream, name)
-    shape = _shape(header, name)
+def _decode(stream: BufferedIOBase, most_bytes: int, path: Path) -> Volume:
+    header = _read_header(stream, path)
+    axes, *sizes = map(int, header["dim"])
+    shape = three_axes(tuple(sizes[: max(axes, 0)]), path)
+    check_shape(shape, path)
     if header["datatype"] not in _DATATYPES:
-        raise ScanError(f"{name} holds colours or other values that are not one number a voxel.")
-    skip = max(header["vox_offset"] - header.nbytes, 4)
-    if not skip < _MAX_EXTENSION_BYTES:
-        raise ScanError(f"{name} is corrupt: its header does not say where the voxels start.")
-    stream.read(int(skip))
+        raise ScanError(f"{path} holds colours or other values that are not one number a voxel.")
+    extension_bytes = max(float(header["vox_offset"]) - header.nbytes, 4)
+    if not extension_bytes < _MAX_EXTENSION_BYTES:
+        raise ScanError(f"{path} is corrupt: its header does not say where the voxels start.")
+    stream.read(int(extension_bytes))
 
-    stored = np.empty(math.prod(shape), _DATATYPES[int(header["datatype"])])
+    dtype = np.dtype(_DATATYPES[int(header["datatype"])])
+    if math.prod(shape) * dtype.itemsize > most_bytes:
+        raise EOFError
+    stored = np.empty(math.prod(shape), dtype)
     _fill(stream, stored)
-    while stream.read(_CHUNK_BYTES):  # A gzip stream's checksum is checked at its end.
-        pass
     if not header.dtype["datatype"].isnative:
         stored.byteswap(inplace=True)
 
@@ -97,45 +106,59 @@ def decode_nifti(stream: BinaryIO, name: object) -> Volume:
         stored = rescaled(stored, slope, intercept if math.isfinite(intercept) else 0.0)
     with np.errstate(all="ignore"):
         voxel_to_ras, oriented = _voxel_to_ras(header)
-        voxel_to_ras[:3] *= _MM_PER_UNIT.get(int(header["xyzt_units"]) & 7, 1.0)
-        voxel_to_lps = RAS_TO_LPS @ voxel_to_ras
+        voxel_to_lps = _to_lps_mm(voxel_to_ras, int(header["xyzt_units"]))
     return Volume(stored.reshape(shape, order="F"), voxel_to_lps, () if oriented else (NO_ORIENTATION,))
 
 
-def _read_header(stream: BinaryIO, name: object) -> np.void:
+def from_nibabel(image: Any) -> Volume:
+    """A copy of a nibabel image's voxels, with its affine."""
+    shape = three_axes(image.shape, "The image")
+    check_shape(shape, "The image")
+    try:
+        voxels = np.array(image.dataobj).reshape(shape)
+    except (OSError, EOFError, zlib.error) as error:
+        raise ScanError("The image's file is missing, truncated or corrupt.") from error
+    header = image.header
+    is_nifti = hasattr(header, "get_sform")
+    oriented = image.affine is not None and (not is_nifti or header["sform_code"] or header["qform_code"])
+    affine = header.get_best_affine() if image.affine is None else image.affine
+    voxel_to_lps = _to_lps_mm(affine, int(header["xyzt_units"]) if is_nifti else 0)
+    return Volume(voxels, voxel_to_lps, () if oriented else (NO_ORIENTATION,))
+
+
+def _to_lps_mm(voxel_to_ras: np.ndarray, xyzt_units: int) -> np.ndarray:
+    """A NIfTI affine, in the header's unit of length, as an affine to LPS millimetres."""
+    scale = _MM_PER_UNIT.get(xyzt_units & 7, 1.0)
+    return np.diag([-scale, -scale, scale, 1.0]) @ voxel_to_ras
+
+
+def _read_header(stream: BufferedIOBase, path: Path) -> np.void:
     start = stream.read(4)
-    for mark, order in (("<", "little"), (">", "big")):
-        size = int.from_bytes(start, order)  # type: ignore[arg-type]
-        if size in _HEADERS:
+    for (size, fields), order in itertools.product(_HEADERS.items(), "<>"):
+        if start == struct.pack(f"{order}i", size):
             data = start + stream.read(size - 4)
             if len(data) < size:
                 raise EOFError
-            layout = np.dtype(_HEADERS[size] | {"last": ("u1", size - 1)}).newbyteorder(mark)  # type: ignore
-            header = np.frombuffer(data, layout)[0]
+            formats, offsets = zip(*fields.values(), strict=True)
+            layout = np.dtype(
+                {"names": list(fields), "formats": formats, "offsets": offsets, "itemsize": size}
+            )
+            header = np.frombuffer(data, layout if order == "<" else layout.newbyteorder())[0]
             if header["magic"] in (b"n+1", b"n+2"):
                 return header
-    raise ScanError(f"{name} is not a NIfTI image, though it is named like one.")
+    raise ScanError(f"{path} is not a NIfTI image, though it is named like one.")
 
 
-def _shape(header: np.void, name: object) -> tuple[int, ...]:
-    axes, *sizes = map(int, header["dim"])
-    if not 2 <= axes <= 7:
-        raise ScanError(f"{name} is not an image: its header gives it {axes} axes.")
-    shape = (*sizes[:axes], 1)[:3]
-    check_shape(shape, name)
-    volumes = math.prod(sizes[3:axes])
-    if volumes != 1:
-        raise ScanError(f"{name} holds {volumes} volumes. Save the one to use as a file of its own.")
-    return shape
-
-
-def _fill(stream: BinaryIO, array: np.ndarray) -> None:
-    empty = memoryview(array).cast("B")
-    while empty:
-        count = stream.readinto(empty[:_CHUNK_BYTES])  # type: ignore[attr-defined]
+def _fill(stream: BufferedIOBase, array: np.ndarray) -> None:
+    """Inflate straight into the array, and read on to the end, where gzip checks its checksum."""
+    unfilled = array.data.cast("B")
+    while unfilled:
+        count = stream.readinto(unfilled[:_CHUNK_BYTES])
         if not count:
             raise EOFError
-        empty = empty[count:]
+        unfilled = unfilled[count:]
+    while stream.read(_CHUNK_BYTES):
+        pass
 
 
 def _voxel_to_ras(header: np.void) -> tuple[np.ndarray, bool]:

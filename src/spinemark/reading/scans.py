@@ -1,25 +1,130 @@
 """Reading a scan, whatever it is stored as."""
 
+import os
+import sys
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from spinemark.errors import ScanError
-from spinemark.reading.nifti import read_nifti
-from spinemark.reading.volume import Volume
-from spinemark.scan import Grid, Modality, Scan, Source
+import numpy as np
 
+from spinemark.errors import LabelError, ScanError, UsageError
+from spinemark.reading import names
+from spinemark.reading.documents import read_json
+from spinemark.reading.folders import check_dicom_source, reporting_failure
+from spinemark.reading.limits import check_extent
+from spinemark.reading.modality import judge, sample_of, unhandled
+from spinemark.reading.nifti import from_nibabel, read_nifti
+from spinemark.reading.volume import Volume, rescaled
+from spinemark.scan import AIR_HU, Modality, Scan, Source
 
-def read_volume(path: Path) -> Volume:
-    try:
-        return read_nifti(path)
-    except OSError as error:
-        raise ScanError(f"Cannot read {path}: {error.strerror}.") from error
+_LOWEST_HU = -1024
 
 
 def read_scan(source: Any, *, modality: Modality | str | None = None, series: str | None = None) -> Scan:
+    """Read a volume file, a DICOM folder, zip or file, a list of DICOM files, or an image in memory.
+
+    `modality` overrides what the file or its intensities say. `series` picks a DICOM series.
+    """
+    given = Modality(modality) if modality else None
     if isinstance(source, Scan):
-        return source
-    volume = read_volume(Path(source))
-    modality = modality or ("CT" if volume.voxels.min() < -200 else "MR")
-    grid = Grid(volume.voxels.shape, volume.voxel_to_lps)
-    return Scan(volume.voxels, volume.voxel_to_lps, modality, Source(grid, Path(source)), volume.warnings)
+        return _settled(source, given or source.modality, "The scan", in_place=False)
+    path = None
+    if isinstance(source, str | os.PathLike) or (isinstance(source, tuple | list) and source):
+        files = Path(source) if isinstance(source, str | os.PathLike) else tuple(map(Path, source))
+        path = names.name_of(files)
+        volume = read_volume(files, None if series is None else str(series), given)
+    else:
+        volume = _from_memory(source)
+
+    name, warnings = path or "The image", volume.warnings
+    if volume.modality not in (None, *Modality) and not given:
+        raise ScanError(f"{name} is {unhandled(str(volume.modality))}. Only CT and MR are handled.")
+    if given and volume.modality not in (None, given):
+        warnings += (f"The scan was taken as {given}, as asked, though its header says otherwise.",)
+    known = given or (Modality(volume.modality) if volume.modality else None)
+    origin = Source(volume.grid(name), path, volume.dicom, volume.notes)
+    scan = Scan(volume.voxels, volume.voxel_to_lps, known or Modality.CT, origin, warnings)
+    return _settled(scan, known, name, in_place=True)
+
+
+def read_volume(
+    source: Path | tuple[Path, ...], series: str | None = None, modality: Modality | None = None
+) -> Volume:
+    """The voxels as the file has them. `series` and `modality` steer the choice within a DICOM study."""
+    with reporting_failure(names.name_of(source)):
+        if isinstance(source, Path):
+            if source.is_file() and names.has_suffix(source, names.VOLUME_SUFFIXES):
+                return _read_volume_file(source, series)
+            check_dicom_source(source)
+        from spinemark.reading.dicom.export import open_export
+
+        with open_export(source) as export:
+            return export.read(export.choose(series, modality))
+
+
+def _read_volume_file(path: Path, series: str | None) -> Volume:
+    if series:
+        raise ScanError(f"{path} is not DICOM, so it has no series to pick.")
+    if path.stat().st_size == 0:
+        raise ScanError(f"{path} is empty.")
+    if names.has_suffix(path, names.NIFTI_SUFFIXES):
+        volume = read_nifti(path)
+    else:
+        from spinemark.reading.itk import read_itk
+
+        volume = read_itk(path)
+    return replace(volume, modality=volume.modality or _sidecar_modality(path))
+
+
+def _sidecar_modality(path: Path) -> str | None:
+    """From the JSON file that dcm2niix writes beside a volume."""
+    with suppress(LabelError):
+        match read_json(path.with_name(f"{names.stem_of(path)}.json")):
+            case {"Modality": str(code)} if code.strip().upper() not in ("", "OT", "UNKNOWN"):
+                return code.strip().upper()
+    return None
+
+
+def _from_memory(image: Any) -> Volume:
+    # Whoever holds such an image has imported its library.
+    if (sitk := sys.modules.get("SimpleITK")) and isinstance(image, sitk.Image):
+        from spinemark.reading.itk import from_image
+
+        return from_image(image, "The image")
+    if (nibabel := sys.modules.get("nibabel")) and isinstance(image, nibabel.spatialimages.SpatialImage):
+        return from_nibabel(image)
+    raise UsageError(
+        f"A scan is a path, a Scan, or a SimpleITK or nibabel image, not {type(image).__name__}. "
+        "For an array, use Scan(voxels, voxel_to_lps, modality)."
+    )
+
+
+def _settled(scan: Scan, modality: Modality | None, name: object, *, in_place: bool) -> Scan:
+    """The scan with its modality known, CT in HU, and padding and NaN turned into empty space."""
+    check_extent(scan.grid, name)
+    voxels = scan.voxels
+    if voxels.dtype.kind not in "buif":
+        raise ScanError(f"{name} holds colours or other values that are not one number a voxel.")
+    with np.errstate(over="ignore"):
+        if voxels.dtype.name not in ("uint8", "int16", "uint16", "float32") or not voxels.dtype.isnative:
+            voxels, in_place = voxels.astype(np.float32), True
+    values = sample_of(voxels)
+    verdict = judge(values if len(values) else np.zeros(1, np.float32), scan.grid, modality)
+    is_ct = verdict.modality is Modality.CT
+    padded = is_ct and len(values) and values[0] - verdict.offset < _LOWEST_HU
+    undefined = voxels.dtype.kind == "f" and not np.isfinite([voxels.min(), voxels.max()]).all()
+
+    if not in_place and (verdict.offset or padded or undefined):
+        voxels = voxels.copy("K")
+    voxels = rescaled(voxels, 1.0, -float(verdict.offset))
+    if undefined:
+        for plane in voxels.T:
+            plane[~np.isfinite(plane)] = AIR_HU if is_ct else 0
+    if padded:
+        np.maximum(voxels, _LOWEST_HU, out=voxels)
+    warnings = tuple(dict.fromkeys(scan.warnings + verdict.warnings))
+    if voxels is scan.voxels and (verdict.modality, warnings) == (scan.modality, scan.warnings):
+        return scan
+    return Scan(voxels, scan.voxel_to_lps, verdict.modality, scan.source, warnings)

@@ -4,11 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spinemark.scan import DicomSeries, Modality
+from spinemark.errors import ScanError
+from spinemark.scan import DicomSeries, Grid
 
-RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
-
-NO_ORIENTATION = "The file does not say which way the patient lies, so head and foot may be mistaken."
+NO_ORIENTATION = "The file gives no orientation, so head and foot, or front and back, may be mistaken."
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,9 +16,25 @@ class Volume:
     voxel_to_lps: np.ndarray
     warnings: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
-    modality: Modality | None = None
-    """The modality, where the file states it."""
+    modality: str | None = None
+    """DICOM's code for the modality, where the file states it."""
     dicom: DicomSeries | None = None
+
+    def grid(self, name: object) -> Grid:
+        try:
+            return Grid(self.voxels.shape, self.voxel_to_lps)
+        except ScanError as error:
+            raise ScanError(f"{name} is damaged. {error}") from error
+
+
+def three_axes(sizes: tuple[int, ...], name: object) -> tuple[int, ...]:
+    """The shape of a single slice or volume, with exactly three axes."""
+    if len(sizes) < 2:
+        raise ScanError(f"{name} is not an image: it has fewer than two axes.")
+    if any(size != 1 for size in sizes[3:]):
+        size = "×".join(map(str, sizes))
+        raise ScanError(f"{name} holds several volumes ({size}). Save the one to use as a file of its own.")
+    return (*sizes, 1)[:3]
 
 
 def rescaled(stored: np.ndarray, slope: float, intercept: float) -> np.ndarray:
@@ -28,12 +43,12 @@ def rescaled(stored: np.ndarray, slope: float, intercept: float) -> np.ndarray:
         return stored
     if stored.dtype.kind in "iu" and slope.is_integer() and intercept.is_integer():
         ends = [int(end) * slope + intercept for end in (stored.min(), stored.max())]
-        if max(map(abs, [*ends, slope, intercept])) < 2**15:
+        if max(map(abs, [*ends, slope])) < 2**15 and abs(intercept) < 2**31:
             # 16-bit arithmetic wraps round, so a result that fits is exact whatever the steps to it.
             values = stored.view(np.int16) if stored.itemsize == 2 else stored.astype(np.int16)
             if slope != 1:
                 values *= np.int16(slope)
-            values += np.int16(intercept)
+            values += np.int32(intercept).astype(np.int16)
             return values
     with np.errstate(over="ignore", invalid="ignore"):
         values = stored.astype(np.float32, copy=False)

@@ -1,0 +1,112 @@
+"""Which stack of a study suits best: thin axial CT, or sagittal MR with T2 first."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from spinemark.reading.dicom.geometry import grid_of, has_gap
+from spinemark.reading.dicom.stacks import Stack
+from spinemark.reading.modality import unhandled
+from spinemark.scan import Modality
+
+_PLANES = ("sagittal", "coronal", "axial")
+_FEWEST_CT_SLICES = 3
+_FINE_ENOUGH_TO_RESLICE_MM = 2.5
+_NEARLY_AS_LONG = 0.7
+_SHORTEST_T2_ECHO_MS = 60
+
+
+def _words(*words: str) -> re.Pattern[str]:
+    return re.compile(f"(?<![a-z])({'|'.join(words)})(?![a-z])", re.IGNORECASE)
+
+
+_NOT_ANATOMY = _words(
+    "loc",
+    "locali[sz]er",
+    "scout",
+    "survey",
+    "topogram",
+    "mip",
+    "minip",
+    "myelo[a-z]*",
+    "adc",
+    "dwi",
+    "diffusion",
+)
+_NOT_MAGNITUDE = {"P", "PHASE", "R", "REAL", "I", "IMAGINARY", "F", "FAT"}
+_FAT_SUPPRESSED = _words("stir", "tirm", "spair", "spir", "fs", "fat.?sat", "water")
+_ABOVE_LUMBAR = _words("[ct].?spine", "cerv[a-z]*", "thora[a-z]*", "neck", "[hb]ws", "head", "brain")
+
+
+def plane_of(stack: Stack) -> str | None:
+    return None if stack.normal is None else _PLANES[np.abs(stack.normal).argmax()]
+
+
+def why_unusable(stack: Stack) -> str | None:
+    first = stack.first
+    if first.header.modality not in tuple(Modality):
+        return unhandled(first.header.modality)
+    if "LOCALIZER" in first.image_type:
+        return "a localizer"
+    if first.colour or "SCREEN SAVE" in first.image_type:
+        return "a screen capture or dose report"
+    if stack.normal is None:
+        return "images that give no position and orientation"
+    if first.header.modality == Modality.CT and len(stack.frames) < _FEWEST_CT_SLICES:
+        return f"fewer than {_FEWEST_CT_SLICES} CT slices"
+    return None
+
+
+def best_stack(stacks: Sequence[Stack]) -> Stack:
+    """Of usable stacks. Each rule narrows the choice, unless no stack meets it."""
+    for rule in (_shows_anatomy, _has_a_good_plane, _is_ct, lambda stack: not has_gap(stack)):
+        stacks = list(filter(rule, stacks)) or stacks
+    if not _is_ct(stacks[0]):
+        return min(stacks, key=_mr_rank)
+    longest = max(map(_length_mm, stacks))
+    return min((stack for stack in stacks if _length_mm(stack) >= _NEARLY_AS_LONG * longest), key=_ct_rank)
+
+
+def _is_ct(stack: Stack) -> bool:
+    return stack.first.header.modality == Modality.CT
+
+
+def _shows_anatomy(stack: Stack) -> bool:
+    image_type = stack.first.image_type[2:]
+    if _NOT_MAGNITUDE.intersection(image_type) or "PROJECTION IMAGE" in image_type:
+        return False
+    return not _NOT_ANATOMY.search(" ".join((stack.first.description, *image_type)))
+
+
+def _has_a_good_plane(stack: Stack) -> bool:
+    if _is_ct(stack):
+        return plane_of(stack) == "axial"
+    return plane_of(stack) == "sagittal" or (
+        len(stack.frames) > 1 and stack.step_mm <= _FINE_ENOUGH_TO_RESLICE_MM
+    )
+
+
+def _length_mm(stack: Stack) -> float:
+    return float(np.ptp(grid_of(stack).corners_lps[:, 2]))
+
+
+def _ct_rank(stack: Stack) -> tuple[object, ...]:
+    return round(stack.step_mm, 1), "DERIVED" in stack.first.image_type, -round(_length_mm(stack))
+
+
+def _mr_rank(stack: Stack) -> tuple[object, ...]:
+    first = stack.first
+    is_t2 = first.echo_ms >= _SHORTEST_T2_ECHO_MS
+    named_t2 = "t2" in first.description.lower()
+    suppressed = bool(_FAT_SUPPRESSED.search(first.description))
+    return (
+        plane_of(stack) != "sagittal",
+        bool(_ABOVE_LUMBAR.search(first.description)),
+        len(stack.frames) < 3,
+        not (is_t2 or named_t2),
+        suppressed,
+        not is_t2,
+        "DERIVED" in first.image_type,
+        -len(stack.frames),
+    )

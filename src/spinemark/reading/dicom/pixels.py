@@ -1,0 +1,105 @@
+"""A stack's pixels, rescaled, with padding turned into empty space."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pydicom
+from pydicom.uid import DeflatedExplicitVRLittleEndian
+
+from spinemark.reading.dicom.frames import Frame
+from spinemark.reading.dicom.headers import DamagedFileError, Header, reporting_damage
+from spinemark.reading.dicom.stacks import grouped
+from spinemark.reading.volume import rescaled
+from spinemark.scan import AIR_HU
+
+_INT16 = np.iinfo(np.int16)
+_DENSE_BONE_HU = 1500
+
+
+def read_pixels(frames: Sequence[Frame]) -> np.ndarray:
+    """The images, (n, rows, columns): CT in whole units as int16, MR as float32."""
+    is_ct = frames[0].header.modality == "CT"
+    slices = np.empty((len(frames), *frames[0].size[::-1]), np.int16 if is_ct else np.float32)
+    index_of = {frame: index for index, frame in enumerate(frames)}
+    for in_file in grouped(frames, lambda frame: frame.header):
+        header = in_file[0].header
+        in_file.sort(key=lambda frame: frame.index or 0)
+        with reporting_damage(header.file, "its pixels cannot be read"):
+            for frame, stored in zip(in_file, _stored_images(header, in_file), strict=True):
+                slices[index_of[frame]] = _hounsfield(stored, frame) if is_ct else _signal(stored, frame)
+    return slices
+
+
+def _stored_images(header: Header, frames: list[Frame]) -> Iterator[np.ndarray]:
+    """The stored values of some frames of one file, in the file's order."""
+    fields, (columns, rows) = header.fields, frames[0].size
+    bits = int(fields.number("BitsAllocated"))
+    dtype = np.dtype(f"{'i' if fields.number('PixelRepresentation') else 'u'}{bits // 8}")
+    spare_bits = bits - int(fields.number("BitsStored", bits))
+    indices = [frame.index or 0 for frame in frames]
+    if header.syntax == DeflatedExplicitVRLittleEndian:
+        with header.file.open() as stream:
+            images = iter(pydicom.dcmread(stream).pixel_array.reshape(-1, rows, columns)[indices])
+    elif header.syntax.is_compressed:
+        from spinemark.reading.dicom.compressed import decompressed
+
+        images = decompressed(header, indices)
+    else:
+        images = _plain(header, indices, (rows, columns), dtype)
+    for image in images:
+        stored = image.astype(dtype, copy=False).reshape(rows, columns)
+        if spare_bits > 0:  # They may hold an overlay, or lack the sign.
+            stored <<= spare_bits
+            stored >>= spare_bits
+        yield stored
+
+
+def _plain(
+    header: Header, indices: list[int], shape: tuple[int, int], dtype: np.dtype
+) -> Iterator[np.ndarray]:
+    pixels = header.pixels or range(0)
+    size = shape[0] * shape[1] * dtype.itemsize
+    if pixels.stop > header.file.size:
+        raise DamagedFileError(header.file, "it is truncated")
+    if len(pixels) - size * int(header.fields.number("NumberOfFrames") or 1) not in (0, 1):
+        raise DamagedFileError(header.file, "its pixels do not fit the size that its header gives")
+    with header.file.open() as stream:
+        for index in indices:
+            stream.seek(pixels.start + index * size)
+            yield np.frombuffer(
+                stream.read(size), dtype.newbyteorder("<" if header.syntax.is_little_endian else ">")
+            ).astype(dtype)
+        stream.read()  # An archive checks a member's checksum at its end.
+
+
+def _rescale(frame: Frame) -> tuple[float, float]:
+    return frame.fields.number("RescaleSlope") or 1.0, frame.fields.number("RescaleIntercept")
+
+
+def _hounsfield(stored: np.ndarray, frame: Frame) -> np.ndarray:
+    slope, intercept = _rescale(frame)
+    ends = _padding_range(stored.dtype, frame)
+    padding = None
+    # Padding below air is raised with all other scans'. A value that tissue can have is a mistake.
+    if ends and min(end * slope + intercept for end in ends) > _DENSE_BONE_HU:
+        padding = (stored >= min(ends)) & (stored <= max(ends))
+    values = rescaled(stored, slope, intercept)
+    if values.dtype != np.int16:
+        values = np.clip(np.rint(values.astype(np.float32)), _INT16.min, _INT16.max).astype(np.int16)
+    if padding is not None:
+        values[padding] = AIR_HU
+    return values
+
+
+def _signal(stored: np.ndarray, frame: Frame) -> np.ndarray:
+    values = rescaled(stored.astype(np.float32), *_rescale(frame))
+    if ends := _padding_range(stored.dtype, frame):
+        values[(stored >= min(ends)) & (stored <= max(ends))] = 0
+    return values
+
+
+def _padding_range(dtype: np.dtype, frame: Frame) -> list[int]:
+    """In stored values. Headers often give them with the wrong sign, as 63536 for −2000."""
+    ends = (*frame.fields.values("PixelPaddingValue"), *frame.fields.values("PixelPaddingRangeLimit"))
+    numbers = [int.from_bytes(end, "little") if isinstance(end, bytes) else end for end in ends]
+    return np.array(numbers, np.int64).astype(dtype).tolist()

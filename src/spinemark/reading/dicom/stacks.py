@@ -1,0 +1,137 @@
+"""Sorting images into stacks: parallel slices of one size and one acquisition, with no position twice."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from spinemark.reading.dicom.frames import Frame
+
+_SAME_PLACE_MM = 0.02
+_SAME_GEOMETRY = 0.004
+_MAX_OVERLAP = 0.2
+_WHOLE_PHASE = 0.8
+
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True, eq=False)
+class Stack:
+    """Images in the order of their positions along the normal."""
+
+    key: str
+    """What `--series` takes: the series' UID, with `/2` and so on for its further stacks."""
+    frames: Sequence[Frame]
+
+    @property
+    def first(self) -> Frame:
+        return self.frames[0]
+
+    @cached_property
+    def normal(self) -> np.ndarray | None:
+        return _normal(self.first)
+
+    @cached_property
+    def heights_mm(self) -> np.ndarray:
+        """Each image's position along the normal."""
+        return _heights(self.frames)
+
+    @property
+    def step_mm(self) -> float:
+        """The usual step between slices. A single slice has only its thickness to go by."""
+        steps = np.diff(self.heights_mm)
+        if not len(steps):
+            thickness = self.first.thickness_mm
+            return thickness if 0.1 < thickness < 20 else 1.0
+        middle = np.sort(steps)[(len(steps) - 1) // 2]
+        return float(steps[np.abs(steps - middle) <= middle / 4].mean())
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return list(groups.values())
+
+
+def stacks_of(frames: Sequence[Frame]) -> list[Stack]:
+    """The stacks of every series. Within a series the largest comes first."""
+    stacks = []
+    in_order = sorted(frames, key=lambda frame: (frame.instance, frame.index or 0))
+    for series in grouped(in_order, lambda frame: frame.header.series):
+        parts = [part for parallel in _parallel_sets(series) for part in _untangled(parallel)]
+        for number, part in enumerate(sorted(parts, key=len, reverse=True), 1):
+            uid = part[0].header.series
+            stacks.append(Stack(uid if number == 1 else f"{uid}/{number}", part))
+    return stacks
+
+
+def _normal(frame: Frame) -> np.ndarray | None:
+    if frame.position_lps is None:
+        return None
+    normal = np.cross(frame.orientation[:3], frame.orientation[3:])
+    length = np.linalg.norm(normal)
+    return normal / length if abs(length - 1) < 0.05 else None
+
+
+def _heights(frames: Sequence[Frame]) -> np.ndarray:
+    return np.array([frame.position_lps for frame in frames]) @ _normal(frames[0])
+
+
+def _parallel_sets(series: list[Frame]) -> list[list[Frame]]:
+    """Part a scout, or anything else of another size or orientation, from the slices."""
+    sets = []
+    for alike in grouped(
+        series, lambda f: (f.header.patient, f.size, len(f.orientation), "LOCALIZER" in f.image_type)
+    ):
+        geometry = np.array([(*frame.orientation, *np.log(frame.pixel_mm)) for frame in alike])
+        left = np.arange(len(alike))
+        while len(left):
+            same = (np.abs(geometry[left] - geometry[left[0]]) <= _SAME_GEOMETRY).all(axis=1)
+            sets.append([alike[index] for index in left[same]])
+            left = left[~same]
+    return sets
+
+
+def _untangled(frames: list[Frame]) -> list[list[Frame]]:
+    """Part the echoes and phases that cover the same ground, and drop slices that were sent twice."""
+    if _normal(frames[0]) is None:
+        return [frames]
+    heights = _heights(frames)
+    order = np.argsort(heights, kind="stable")
+    steps = np.diff(heights[order])
+    ranks = np.cumsum([False, *(steps > _SAME_PLACE_MM)])
+    place = {frames[index]: int(rank) for index, rank in zip(order, ranks, strict=True)}
+    if not len(steps) or steps.min() > max(_SAME_PLACE_MM, 0.75 * steps.max()):
+        return [sorted(frames, key=place.__getitem__)]
+
+    parts = [
+        [copies[0] for copies in grouped(frames, lambda f: (place[f], f.uid or f, f.contrast, f.acquisition))]
+    ]
+    for key in (lambda frame: frame.contrast, lambda frame: frame.acquisition):
+        parts = [run for part in parts for run in _joined_end_to_end(grouped(part, key), place)]
+    return [phase for part in parts for phase in _phases(part, place)]
+
+
+def _joined_end_to_end(parts: list[list[Frame]], place: dict[Frame, int]) -> list[list[Frame]]:
+    """Join the parts that continue one another, as the steps of a table do."""
+    runs: list[tuple[list[Frame], set[int]]] = []
+    for part in sorted(parts, key=len, reverse=True):
+        places = [place[frame] for frame in part]
+        free = (run for run in runs if sum(p in run[1] for p in places) <= _MAX_OVERLAP * len(places))
+        run = next(free, None)
+        if run is None:
+            runs.append(run := ([], set()))
+        run[0].extend(frame for frame in part if place[frame] not in run[1])
+        run[1].update(range(min(places), max(places) + 1))
+    return [frames for frames, _ in runs]
+
+
+def _phases(frames: list[Frame], place: dict[Frame, int]) -> list[list[Frame]]:
+    """Where nothing else tells them apart, the nth image at each position belongs to the nth phase."""
+    piles = grouped(sorted(frames, key=place.__getitem__), place.__getitem__)
+    layers = [[pile[n] for pile in piles if n < len(pile)] for n in range(max(map(len, piles)))]
+    return [layer for layer in layers if len(layer) >= _WHOLE_PHASE * len(piles)]

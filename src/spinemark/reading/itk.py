@@ -1,0 +1,88 @@
+"""What SimpleITK reads: NRRD and MetaImage files, its own images, and compressed DICOM pixels."""
+
+import os
+import re
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+
+from spinemark.errors import ScanError
+from spinemark.reading.limits import check_shape
+from spinemark.reading.names import has_suffix
+from spinemark.reading.volume import NO_ORIENTATION, Volume, three_axes
+
+_HEADER_BYTES = 2**16
+_STATES_ORIENTATION = re.compile(rb"^(space *:|(TransformMatrix|Orientation|Rotation) *=)", re.MULTILINE)
+_REPORTS_DAMAGE = re.compile(rb"Corrupt JPEG|Premature end of JPEG|Uncompress failed|not read completely")
+_STDERR_LOCK = threading.Lock()
+
+
+def read_itk(path: Path) -> Volume:
+    """Read a NRRD or MetaImage file."""
+    is_nrrd = has_suffix(path, (".nrrd", ".nhdr"))
+    with path.open("rb") as file:
+        header = file.read(_HEADER_BYTES)
+    if not (header.startswith(b"NRRD") if is_nrrd else b"NDims" in header):
+        kind = "NRRD" if is_nrrd else "MetaImage"
+        raise ScanError(f"{path} is not a {kind} image, though it is named like one.")
+    image = read_image(path, "NrrdImageIO" if is_nrrd else "MetaImageIO", path)
+    return from_image(image, path, oriented=bool(_STATES_ORIENTATION.search(header)))
+
+
+def read_image(path: Path, image_io: str, name: object) -> sitk.Image:
+    """Read the header, check the size that it states, and then read the voxels."""
+    reader = sitk.ImageFileReader()
+    reader.SetImageIO(image_io)
+    reader.SetFileName(str(path))
+    try:
+        with _complaints_raised():
+            reader.ReadImageInformation()
+            check_shape((*three_axes(reader.GetSize(), name), reader.GetNumberOfComponents()), name)
+            return reader.Execute()
+    except RuntimeError as error:
+        raise ScanError(f"{name} is truncated or corrupt: its voxels cannot be read.") from error
+
+
+def from_image(image: sitk.Image, name: object, *, oriented: bool = True) -> Volume:
+    shape = three_axes(image.GetSize(), name)
+    if image.GetNumberOfComponentsPerPixel() != 1:
+        raise ScanError(f"{name} holds colours or several volumes, not one number a voxel.")
+    axes = image.GetDimension()
+    steps = np.reshape(image.GetDirection(), (axes, axes)) * image.GetSpacing()
+    kept = min(axes, 3)
+    affine = np.eye(4)
+    affine[:kept, :kept] = steps[:kept, :kept]
+    affine[:kept, 3] = image.GetOrigin()[:kept]
+    voxels = sitk.GetArrayFromImage(image).reshape(shape[::-1]).T
+    warnings = () if oriented and axes > 2 else (NO_ORIENTATION,)
+    return Volume(voxels, affine, warnings, modality=_stated_modality(image))
+
+
+def _stated_modality(image: sitk.Image) -> str | None:
+    for key in ("0008|0060", "Modality"):
+        if image.HasMetaDataKey(key):
+            code = image.GetMetaData(key).strip().upper().removeprefix("MET_MOD_")
+            if len(code) == 2:
+                return code
+    return None
+
+
+@contextmanager
+def _complaints_raised() -> Iterator[None]:
+    """Turn what ITK's codecs print into an error: some report damage only there, and return wrong voxels."""
+    with _STDERR_LOCK, tempfile.TemporaryFile() as printed:
+        stderr = os.dup(2)
+        os.dup2(printed.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(stderr, 2)
+            os.close(stderr)
+        printed.seek(0)
+        if complaint := _REPORTS_DAMAGE.search(printed.read()):
+            raise RuntimeError(complaint.group().decode())

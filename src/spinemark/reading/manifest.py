@@ -1,49 +1,91 @@
 """Manifests: which scans and labels make up a data set."""
 
-import csv
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
+from spinemark.errors import LabelError, UsageError
+from spinemark.reading.downloads import read_download
+from spinemark.reading.entry import Entry
+from spinemark.reading.masks import parse_scheme
+from spinemark.reading.names import stem_of
+from spinemark.reading.tables import Row, read_table
 from spinemark.scan import Modality
 
+__all__ = ["Entry", "read_manifest"]
 
-@dataclass(frozen=True)
-class Entry:
-    """One scan of a data set. What the manifest does not say is None."""
-
-    case: str
-    patient: str
-    image: Path
-    modality: Modality | None = None
-    split: str | None = None
-    labels: Path | None = None
-    mask: Path | None = None
-    source: str | None = None
-    licence: str | None = None
-    labelled_by: str | None = None
-    series: str | None = None
-    scheme: str | None = None
-    line: int | None = None
+_SPLITS = {"training": "train", "val": "valid", "validation": "valid", "testing": "test"}
 
 
 def read_manifest(path: Path | str, *, need_labels: bool = True, scheme: str | None = None) -> list[Entry]:
+    """Read a CSV manifest, or a public data set's folder. `scheme` serves the rows that name none.
+
+    With `need_labels`, every row must have labels, and its files must exist.
+    """
     path = Path(path)
-    with path.open(encoding="utf-8-sig") as file:
-        return [
-            Entry(
-                r["case"],
-                r["patient"],
-                path.parent / r["image"],
-                Modality(r["modality"]),
-                r["split"],
-                path.parent / r["labels"],
-                path.parent / r["mask"] if r.get("mask") else None,
-                r.get("source"),
-                r.get("licence"),
-                r.get("labelled_by"),
-                None,
-                scheme,
-                n,
-            )
-            for n, r in enumerate(csv.DictReader(file), 2)
-        ]
+    scheme = scheme and parse_scheme(scheme)
+    if path.is_dir():
+        own = path / "manifest.csv"
+        if not own.is_file():
+            return _told_apart(read_download(path))
+        path = own
+    entries = []
+    lines: dict[str, int] = {}
+    for row in read_table(path, ["image"]):
+        try:
+            entries.append(_entry(row, path.parent, scheme))
+            if need_labels:
+                _check_files(entries[-1])
+            if row["case"] and lines.setdefault(row["case"], row.line) != row.line:
+                raise LabelError(f"The case {row['case']!r} is already on line {lines[row['case']]}.")
+        except (LabelError, UsageError, OSError) as error:
+            raise LabelError(f"{path}, line {row.line}: {error}") from error
+    if not entries:
+        raise LabelError(f"{path} has no rows below its header.")
+    return _told_apart(entries)
+
+
+def _entry(row: Row, folder: Path, scheme: str | None) -> Entry:
+    def located(cell: str) -> Path | None:
+        return folder / cell.replace("\\", "/") if cell else None
+
+    image = located(row["image"])
+    if image is None:
+        raise LabelError("The row has no image.")
+    if "\0" in "".join(row.cells.values()):
+        raise LabelError("The row is not text.")
+    case, split = row["case"] or stem_of(image), row["split"].lower()
+    modality = "MR" if row["modality"].upper() == "MRI" else row["modality"]
+    return Entry(
+        case,
+        patient=row["patient"],
+        image=image,
+        modality=Modality(modality) if modality else None,
+        split=_SPLITS.get(split, split) or None,
+        labels=located(row["labels"] or row["label"]),
+        mask=located(row["mask"]),
+        source=row["source"] or None,
+        licence=row["licence"] or row["license"] or None,
+        labelled_by=row["labelled_by"] or None,
+        series=row["series"] or None,
+        scheme=parse_scheme(row["scheme"]) if row["scheme"] else scheme,
+        line=row.line,
+    )
+
+
+def _check_files(entry: Entry) -> None:
+    if entry.labels is None and entry.mask is None:
+        raise LabelError("The row has nothing in a column called labels or mask.")
+    for path in (entry.image, entry.labels, entry.mask):
+        if path and not path.exists():
+            raise LabelError(f"{path} does not exist.")
+
+
+def _told_apart(entries: list[Entry]) -> list[Entry]:
+    """Number the cases whose files share a name. A case with no patient is a patient of its own."""
+    counts = Counter(entry.case for entry in entries)
+    named = [
+        replace(entry, case=f"{entry.case}-{entry.line or place}") if counts[entry.case] > 1 else entry
+        for place, entry in enumerate(entries, 1)
+    ]
+    return [replace(entry, patient=entry.patient or entry.case) for entry in named]

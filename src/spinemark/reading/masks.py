@@ -1,13 +1,27 @@
-"""Label images of vertebrae."""
+"""Label images of vertebrae, in the numbering schemes of the tools and data sets that make them."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from spinemark.anatomy import VERSE_NUMBERS
+from spinemark.anatomy import CERVICAL, LEVELS, LUMBAR, REGULAR_LEVELS, THORACIC, VERSE_NUMBERS
+from spinemark.errors import LabelError, ScanError, UsageError
+from spinemark.reading.names import VOLUME_SUFFIXES, has_suffix, stem_of
 from spinemark.reading.scans import read_volume
 from spinemark.scan import Grid
+
+_VERSE = {number: level for level, number in VERSE_NUMBERS.items()}
+_UP_FROM_L5 = REGULAR_LEVELS[REGULAR_LEVELS.index("L5") :: -1]
+
+SCHEMES: dict[str, dict[int, str]] = {
+    "verse": _VERSE,
+    "spineps": _VERSE,
+    "totalsegmentator": dict(enumerate(("S1", *_UP_FROM_L5), 26)),
+    "spider": dict(enumerate(_UP_FROM_L5, 1)),
+    "totalspineseg": dict([*enumerate(CERVICAL, 11), *enumerate(THORACIC[:12], 21), *enumerate(LUMBAR, 41)]),
+}
+"""The level of each value. Other values (discs, the canal, the whole sacrum, organs) are passed over."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,8 +32,69 @@ class Mask:
     """The level of each value that marks a vertebra in `voxels`, head to foot."""
 
 
+def parse_scheme(text: str) -> str:
+    """The scheme that `text` names, in any letter case."""
+    scheme = text.strip().lower()
+    if scheme not in SCHEMES:
+        raise UsageError(f"{text!r} is not a numbering scheme. The schemes are {', '.join(SCHEMES)}.")
+    return scheme
+
+
 def read_mask(path: Path | str, scheme: str | None) -> Mask:
-    volume = read_volume(Path(path))
-    present = np.unique(volume.voxels)
-    levels = {n: level for level, n in VERSE_NUMBERS.items() if n in present}
-    return Mask(Grid(volume.voxels.shape, volume.voxel_to_lps), volume.voxels, levels)
+    """Read a label image, or a folder of files like `vertebrae_L1.nii.gz`, which needs no scheme."""
+    path = Path(path)
+    if path.is_dir():
+        grid, voxels = _merged(path)
+        scheme = "verse"
+    elif scheme is None:
+        raise LabelError(
+            f"{path} is a mask, whose numbering cannot be guessed. Name its scheme: {', '.join(SCHEMES)}."
+        )
+    else:
+        scheme = parse_scheme(scheme)
+        grid, voxels = _label_image(path)
+    present = set(np.unique(voxels[voxels > 0]).tolist())
+    in_order = sorted(SCHEMES[scheme].items(), key=lambda item: LEVELS.index(item[1]))
+    levels = {value: level for value, level in in_order if value in present}
+    if present and not levels:
+        raise LabelError(f"{path} holds no value that the scheme {scheme} gives to a vertebra.")
+    return Mask(grid, voxels, levels)
+
+
+def _label_image(path: Path) -> tuple[Grid, np.ndarray]:
+    """The values as uint8, which holds every scheme's vertebrae. Larger ones become 255."""
+    try:
+        volume = read_volume(path)
+        grid = volume.grid(path)
+    except ScanError as error:
+        raise LabelError(str(error)) from error
+    if volume.warnings:
+        raise LabelError(f"{path} cannot be placed in the patient. {volume.warnings[0]}")
+    if volume.voxels.dtype == np.uint8:
+        return grid, volume.voxels
+    voxels = np.empty(grid.shape, np.uint8, order="F")
+    for plane, source in zip(voxels.T, volume.voxels.T, strict=True):
+        values = np.nan_to_num(source.astype(np.float32))
+        whole = np.rint(values)
+        if values.min() < -1 or np.abs(values - whole).max() > 0.05:
+            raise LabelError(f"{path} is not a mask: it holds negative values or fractions.")
+        plane[:] = np.clip(whole, 0, 255)
+    return grid, voxels
+
+
+def _merged(folder: Path) -> tuple[Grid, np.ndarray]:
+    """TotalSegmentator's one file a vertebra, as one image in VerSe's numbering."""
+    numbers = {f"vertebrae_{level.lower()}": number for level, number in VERSE_NUMBERS.items()}
+    merged = None
+    for path in sorted(folder.iterdir()):
+        if has_suffix(path, VOLUME_SUFFIXES) and (number := numbers.get(stem_of(path).lower())):
+            grid, voxels = _label_image(path)
+            merged = merged or (grid, np.zeros_like(voxels))
+            if grid.shape != merged[0].shape or not np.allclose(
+                grid.corners_lps, merged[0].corners_lps, atol=0.1
+            ):
+                raise LabelError(f"{path} lies on another grid than the other masks in its folder.")
+            merged[1][voxels > 0] = number
+    if merged is None:
+        raise LabelError(f"{folder} holds no masks named like vertebrae_L1.nii.gz.")
+    return merged

@@ -41,7 +41,6 @@ class Frame:
     """What differs between the echoes, or the time points, of one series."""
     acquisition: tuple[object, ...]
     instance: float
-    uid: str
     thickness_mm: float
     colour: bool
     description: str
@@ -93,7 +92,6 @@ def _frame(header: Header, fields: Fields, index: int | None) -> Frame:
         (image_type, echo_ms, fields.text("EchoNumbers"), time_point, fields.text("DiffusionBValue")),
         (fields.text("StackID"), fields.text("FrameAcquisitionNumber") or fields.text("AcquisitionNumber")),
         fields.number("InstanceNumber"),
-        fields.text("SOPInstanceUID") if index is None else "",
         fields.number("SliceThickness"),
         fields.number("SamplesPerPixel") > 1,
         fields.text("SeriesDescription"),

@@ -85,6 +85,8 @@ class Header:
     syntax: UID
     patient: tuple[str, str]
     """The ID and the name, only ever compared."""
+    study: str
+    instance: str
     series: str
     number: str
     """The series' number."""
@@ -133,6 +135,8 @@ def read_header(file: File) -> Header | None:
             dataset,
             UID(syntax) or (ImplicitVRLittleEndian if implicit else ExplicitVRLittleEndian),
             (fields.text("PatientID"), name),
+            fields.text("StudyInstanceUID"),
+            fields.text("SOPInstanceUID"),
             fields.text("SeriesInstanceUID"),
             fields.text("SeriesNumber"),
             fields.text("Modality").upper(),

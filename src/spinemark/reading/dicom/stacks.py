@@ -108,9 +108,8 @@ def _untangled(frames: list[Frame]) -> list[list[Frame]]:
     if not len(steps) or steps.min() > max(_SAME_PLACE_MM, 0.75 * steps.max()):
         return [sorted(frames, key=place.__getitem__)]
 
-    parts = [
-        [copies[0] for copies in grouped(frames, lambda f: (place[f], f.uid or f, f.contrast, f.acquisition))]
-    ]
+    copies = grouped(frames, lambda f: (f.header.instance or f, f.index, place[f], f.contrast, f.acquisition))
+    parts = [[same[0] for same in copies]]
     for key in (lambda frame: frame.contrast, lambda frame: frame.acquisition):
         parts = [run for part in parts for run in _joined_end_to_end(grouped(part, key), place)]
     return [phase for part in parts for phase in _phases(part, place)]

@@ -1,0 +1,93 @@
+"""Public data sets as they are downloaded: VerSe, and the CT paper's."""
+
+import logging
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from spinemark.errors import LabelError
+from spinemark.reading.entry import Entry
+from spinemark.reading.folders import walk
+from spinemark.reading.names import VOLUME_SUFFIXES, has_suffix, stem_of
+from spinemark.scan import Modality
+
+_log = logging.getLogger(__name__)
+
+_SPLIT_FOLDERS = {
+    "train": re.compile(r"training([-_]?data(set)?)?$|^train$|^spine-\d$"),
+    "valid": re.compile(r"validation([-_]?data(set)?)?$|^val(id)?$"),
+    "test": re.compile(r"test(ing)?([-_]?data(set)?)?$"),
+}
+
+
+def read_download(root: Path) -> list[Entry]:
+    """The labelled scans below a folder. Its folders' names give the splits."""
+    paths = [folder / name for folder, names in walk(root) for name in names]
+    images = [path for path in paths if has_suffix(path, VOLUME_SUFFIXES)]
+    entries = _verse(paths, images) or _ct_paper(paths, images)
+    if not entries:
+        raise LabelError(
+            f"{root} is not a manifest, a VerSe folder (rawdata and derivatives), or a folder of scans "
+            "with .lml files."
+        )
+    return [replace(entry, split=_split_of(entry.image, root)) for entry in entries]
+
+
+def _split_of(image: Path, root: Path) -> str | None:
+    for folder in reversed((root.resolve().name, *image.relative_to(root).parent.parts)):
+        for split, pattern in _SPLIT_FOLDERS.items():
+            if pattern.search(folder.lower()):
+                return split
+    return None
+
+
+def _verse(paths: list[Path], images: list[Path]) -> list[Entry]:
+    """`rawdata/sub-*/CASE_ct.nii.gz`, with `derivatives/sub-*/CASE_seg-*_ctd.json` or else its mask."""
+    centroids = {_verse_key(path): path for path in paths if path.name.endswith("_ctd.json")}
+    masks = {_verse_key(path): path for path in images if "_seg-vert_msk" in path.name}
+    entries = []
+    for image in images:
+        key = _verse_key(image)
+        case = key[1]
+        if not case.startswith("sub-") or "_seg-" in image.name:
+            continue
+        if key not in centroids and key not in masks:
+            _log.warning("Passed over %s, which has no labels.", image)
+            continue
+        entries.append(
+            Entry(
+                case,
+                patient=case.split("_")[0],
+                image=image,
+                modality=Modality.CT,
+                labels=centroids.get(key),
+                mask=masks.get(key),
+                source="VerSe",
+                licence="CC BY-SA 4.0",
+                scheme="verse",
+            )
+        )
+    return entries
+
+
+def _verse_key(path: Path) -> tuple[Path, str]:
+    """The folder that holds `rawdata` and `derivatives`, and the case. The two releases share some cases."""
+    release = next((p.parent for p in path.parents if p.name in ("rawdata", "derivatives")), path.parent)
+    return release, stem_of(path).split("_seg-")[0].removesuffix("_ct")
+
+
+def _ct_paper(paths: list[Path], images: list[Path]) -> list[Entry]:
+    """`spine-1/patient0001/CASE/CASE.nii.gz`, with `CASE.lml` beside it."""
+    image_at = {image.with_name(stem_of(image)): image for image in images}
+    entries = []
+    for labels in (path for path in paths if has_suffix(path, ".lml")):
+        image = image_at.get(labels.with_suffix(""))
+        if image is None:
+            raise LabelError(f"{labels} has no scan of the same name beside it.")
+        patient = next(
+            (part for part in labels.parts[-3:-1] if re.fullmatch(r"patient\d+", part)), labels.stem
+        )
+        entries.append(
+            Entry(labels.stem, patient, image, Modality.CT, labels=labels, source="Glocker et al.")
+        )
+    return entries

@@ -1,0 +1,25 @@
+"""One scan of a data set."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from spinemark.scan import Modality
+
+
+@dataclass(frozen=True)
+class Entry:
+    """Where a case's files are, and what is known of it. What the manifest does not say is None."""
+
+    case: str
+    patient: str
+    image: Path
+    modality: Modality | None = None
+    split: str | None = None
+    labels: Path | None = None
+    mask: Path | None = None
+    source: str | None = None
+    licence: str | None = None
+    labelled_by: str | None = None
+    series: str | None = None
+    scheme: str | None = None
+    line: int | None = None

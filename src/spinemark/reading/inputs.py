@@ -1,0 +1,135 @@
+"""Finding the scans in a tree: each volume file, each archive, and each DICOM study."""
+
+import logging
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from spinemark.errors import ScanError
+from spinemark.reading.folders import is_hidden, walk
+from spinemark.reading.names import VOLUME_SUFFIXES, has_suffix, stem_of
+from spinemark.reading.studies import Part, StudyIndex, digest, signature_of_files
+
+_log = logging.getLogger(__name__)
+
+_MASK_NAME = re.compile(
+    r"(^|[-_. ])(mask|msk|seg|segmentation|labels?|labelmap)$"
+    r"|^(mask|segmentation|labels?)[-_ ]?\d+$"
+    r"|^vertebrae_[ctls]\d+$"
+)
+_MASK_FOLDERS = {"labels", "labelstr", "labelsts", "masks", "segmentations"}
+_DETACHED_SUFFIXES = (".raw", ".zraw", ".raw.gz")
+_NEVER_DICOM = (".csv", ".html", ".jpg", ".json", ".lml", ".pdf", ".png", ".txt", *_DETACHED_SUFFIXES)
+
+
+@dataclass(frozen=True)
+class Found:
+    """One scan of a tree. Its outputs belong at `folder / stem`, which no other scan of the tree shares."""
+
+    name: str
+    """Its path from the root of the tree."""
+    folder: Path
+    stem: str
+    source: Path | tuple[Path, ...]
+    """What to pass to `read_scan`."""
+    signature: str
+    """Changes when one of its files does."""
+
+
+def find_scans(
+    folder: Path | str,
+    exclude: Path | None = None,
+    *,
+    cache: Path | None = None,
+    skip: Callable[[Path], bool] | None = None,
+) -> list[Found]:
+    """The scans below `folder`, without the folder `exclude` and the files for which `skip` is true.
+
+    `cache` is a file that remembers which DICOM files make up which study, so that the next call reads no
+    header twice. A broken file is listed like any other, and fails when it is read.
+    """
+    root = Path(folder)
+    if not root.is_dir():
+        raise ScanError(f"{root} is not a folder.")
+    index = StudyIndex(cache)
+    found, studies = [], defaultdict(list)
+    for parent, names in walk(root, exclude):
+        place, others = parent.relative_to(root), []
+        for path in (parent / name for name in names):
+            if has_suffix(path, _NEVER_DICOM) or (skip and skip(path)):
+                continue
+            if not has_suffix(path, (*VOLUME_SUFFIXES, ".zip")):
+                others.append(path)
+            elif _MASK_NAME.search(stem_of(path).lower()) or place.name.lower() in _MASK_FOLDERS:
+                _log.info("Passed over %s, which is named like a mask.", path)
+            else:
+                found.append(
+                    Found((place / path.name).as_posix(), place, stem_of(path), path, signature_of(path))
+                )
+        for part in index.parts(place, others):
+            studies[part.study].append(part)
+    index.save()
+    copies = [copy for parts in studies.values() for copy in _copies(parts)]
+    found += _located([copy for copy in copies if any(part.has_images for part in copy)], root)
+    return _with_own_stems(sorted(found, key=lambda scan: scan.name))
+
+
+def signature_of(path: Path) -> str:
+    """A digest of the names, sizes and times of the files that `read_scan(path)` depends on."""
+    if path.is_dir():
+        files = [parent / name for parent, names in walk(path) for name in names]
+    elif has_suffix(path, (".mhd", ".nhdr")):
+        files = [path, *(path.with_name(stem_of(path) + suffix) for suffix in _DETACHED_SUFFIXES)]
+    elif has_suffix(path, (*VOLUME_SUFFIXES, ".zip")) or not path.exists():
+        files = [path]
+    else:
+        files = sorted(file for file in path.parent.iterdir() if not is_hidden(file.name) and file.is_file())
+    skipped = () if has_suffix(path, VOLUME_SUFFIXES) else _NEVER_DICOM
+    return signature_of_files(file for file in files if not has_suffix(file, skipped))
+
+
+def _common_folder(parts: list[Part]) -> Path:
+    return Path(os.path.commonpath([part.folder for part in parts]))
+
+
+def _copies(parts: list[Part]) -> Iterator[list[Part]]:
+    """A study's folders, parted where each branch of the tree holds a whole copy of it."""
+    depth = len(_common_folder(parts).parts)
+    branches = defaultdict(list)
+    for part in parts:
+        branches[part.folder.parts[depth : depth + 1]].append(part)
+    contents = {frozenset(part.content for part in branch) for branch in branches.values()}
+    if len(branches) == 1 or len(contents) > 1:
+        yield parts
+    else:
+        for branch in branches.values():
+            yield from _copies(branch)
+
+
+def _located(studies: list[list[Part]], root: Path) -> Iterator[Found]:
+    """A study is named for the folder that holds it, with a digest if that holds other studies too."""
+    places = [place if place.name else Path(stem_of(root)) for place in map(_common_folder, studies)]
+    shared = Counter(places)
+    for parts, place in zip(studies, places, strict=True):
+        stem = place.name
+        if shared[place] > 1:
+            stem += f"-{digest(parts[0].study, _common_folder(parts).as_posix())[:8]}"
+        files = tuple(root / part.folder / name for part in parts for name in part.names)
+        signature = digest(*(part.signature for part in parts))
+        yield Found((place.parent / stem).as_posix(), place.parent, stem, files, signature)
+
+
+def _with_own_stems(found: list[Found]) -> list[Found]:
+    """Scans whose outputs would collide, even on a file system that ignores case, get a digest each."""
+
+    def output(scan: Found) -> str:
+        return (scan.folder / scan.stem).as_posix().casefold()
+
+    counts = Counter(map(output, found))
+    return [
+        replace(scan, stem=f"{scan.stem}-{digest(scan.name)[:6]}") if counts[output(scan)] > 1 else scan
+        for scan in found
+    ]

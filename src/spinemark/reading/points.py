@@ -1,0 +1,122 @@
+"""Other tools' files of named points: VerSe centroids, the CT paper's `.lml`, and 3D Slicer markups."""
+
+import math
+import re
+from typing import Any
+
+import numpy as np
+
+from spinemark.anatomy import LEVELS
+from spinemark.errors import LabelError
+from spinemark.labels import LabelledVertebra
+from spinemark.reading.masks import SCHEMES
+from spinemark.scan import Grid
+
+_LEVEL_IN_NAME = re.compile(r"(?<![A-Z0-9])([CTLS]|TH)0?(\d{1,2})(?![0-9])")
+_AXIS_CODES = "RLAPIS"
+_VERSE_COCCYX = 27
+_FARTHEST_MM = 1e6
+
+
+def point_of(value: Any, what: str) -> np.ndarray:
+    """Three finite numbers, from a JSON list."""
+    numbers = isinstance(value, list) and all(type(number) in (int, float) for number in value)
+    if not numbers or len(value) != 3 or not all(abs(number) < _FARTHEST_MM for number in value):
+        raise LabelError(f"{what} is not three finite numbers.")
+    return np.array(value, float)
+
+
+def objects_of(value: Any, what: str) -> list[dict[str, Any]]:
+    if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
+        raise LabelError(f"{what} is not a list of objects.")
+    return value
+
+
+def from_verse(document: list[Any], grid: Grid) -> list[LabelledVertebra]:
+    """Centroids are voxel indices into the scan once it is turned to the file's `direction`."""
+    entries = objects_of(document, "The file")
+    if not entries or "direction" not in entries[0]:
+        raise LabelError(
+            "It has no direction, like the VerSe 2019 and 2020 challenge files, whose axes cannot be told "
+            "apart. Use the *_ctd.json files of the restructured VerSe release."
+        )
+    turned = _turned(grid, entries[0]["direction"])
+    found = []
+    for entry in entries[1:]:
+        number, voxel = entry.get("label"), [entry.get(axis, "") for axis in "XYZ"]
+        if number == _VERSE_COCCYX or any(
+            v is None or (isinstance(v, float) and math.isnan(v)) for v in voxel
+        ):
+            continue
+        if type(number) not in (int, float) or number not in SCHEMES["verse"]:
+            raise LabelError(f"{number!r:.20} is not the VerSe number of a vertebra.")
+        level = SCHEMES["verse"][number]
+        found.append(LabelledVertebra(level, turned.to_lps(point_of(voxel, f"The centroid of {level}"))))
+    return found
+
+
+def _turned(grid: Grid, codes: Any) -> Grid:
+    """The grid with its axes reordered and flipped to run towards `codes`, such as P, I, R."""
+    from nibabel import orientations
+
+    letters = [str(code).upper() for code in codes] if isinstance(codes, list | str) else []
+    axes = [_AXIS_CODES.find(letter) // 2 if len(letter) == 1 else -1 for letter in letters]
+    if sorted(axes) != [0, 1, 2]:
+        raise LabelError("Its direction is not three axis codes, such as P, I, R.")
+    wanted = orientations.axcodes2ornt(letters, tuple(zip(_AXIS_CODES[::2], _AXIS_CODES[1::2], strict=True)))
+    turn = orientations.ornt_transform(orientations.io_orientation(grid.voxel_to_lps), wanted)
+    shape = tuple(np.array(grid.shape)[np.argsort(turn[:, 0])])
+    return Grid(shape, grid.voxel_to_lps @ orientations.inv_ornt_aff(turn, grid.shape))
+
+
+def from_lml(text: str, grid: Grid) -> list[LabelledVertebra]:
+    """Each line holds an ID, a name, and millimetres along the array's axes from its first voxel."""
+    found = []
+    for number, line in enumerate(text.split("\n"), 1):
+        cells = line.split()
+        if not cells or cells[0].startswith("#") or (number == 1 and not _LEVEL_IN_NAME.search(line.upper())):
+            continue
+        try:
+            level, place = _level_in(cells[1]), [float(cell) for cell in cells[2:5]]
+        except (IndexError, ValueError):
+            level = None
+        if level is None:
+            raise LabelError(f"Line {number} is not an ID, a name like T11_center, and three numbers.")
+        millimetres = point_of(place, f"The position on line {number}")
+        found.append(LabelledVertebra(level, grid.to_lps(millimetres / grid.spacing_mm)))
+    return found
+
+
+def from_markups(document: dict[str, Any]) -> list[LabelledVertebra]:
+    """The placed points of every point list whose names hold one level. Others mark something else."""
+    found, others = [], []
+    for markup in objects_of(document["markups"], '"markups"'):
+        if markup.get("type", "Fiducial") != "Fiducial":
+            continue
+        system = str(markup.get("coordinateSystem", "LPS")).upper()
+        if system not in ("LPS", "RAS") or markup.get("coordinateUnits") == "um":
+            raise LabelError("Its points are not in LPS or RAS millimetres.")
+        to_lps = np.array([-1, -1, 1] if system == "RAS" else [1, 1, 1])
+        for point in objects_of(markup.get("controlPoints", []), '"controlPoints"'):
+            name = str(point.get("label", ""))
+            if (level := _level_in(name)) and point.get("positionStatus", "defined") == "defined":
+                found.append(
+                    LabelledVertebra(
+                        level, to_lps * point_of(point.get("position"), f"The position of {level}")
+                    )
+                )
+            elif not name.startswith("#"):
+                others.append(name)
+    if others and not found:
+        raise LabelError(
+            f"None of its points is named for a level, such as L4. The first is {others[0]!r:.40}."
+        )
+    return found
+
+
+def _level_in(name: str) -> str | None:
+    """The level in a name like `L4`, `Th7` or `T11_center`. A disc's name, `L4-L5` or `L4/5`, has none."""
+    name = name.upper()
+    levels = [f"{letter[0]}{number}" for letter, number in _LEVEL_IN_NAME.findall(name)]
+    is_disc = "DISC" in name or re.search(r"\d[-/]\d", name)
+    return levels[0] if len(levels) == 1 and levels[0] in LEVELS and not is_disc else None

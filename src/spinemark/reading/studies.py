@@ -1,0 +1,100 @@
+"""Which DICOM files of a folder belong to which study, remembered so that a rerun reads no headers."""
+
+import hashlib
+import json
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from spinemark.errors import ScanError
+from spinemark.files import whole_file
+from spinemark.reading.folders import File
+from spinemark.reading.names import DICOM_SUFFIXES, first_bytes, has_suffix, starts_like_dicom
+
+
+@dataclass(frozen=True)
+class Part:
+    """One study's files in one folder. `study` and `content` are digests, and name nobody."""
+
+    folder: Path
+    study: str
+    content: str
+    """Equal for two copies of the same images."""
+    has_images: bool
+    names: list[str]
+    signature: str
+
+
+def digest(*texts: str) -> str:
+    return hashlib.sha256("\0".join(texts).encode(errors="surrogateescape")).hexdigest()[:32]
+
+
+def signature_of_files(paths: Iterable[Path]) -> str:
+    facts = []
+    for path in paths:
+        with suppress(OSError):
+            status = path.stat()
+            facts.append(f"{path.name} {status.st_size} {status.st_mtime_ns}")
+    return digest(*facts)
+
+
+class StudyIndex:
+    def __init__(self, cache: Path | None) -> None:
+        self._cache = cache
+        self._known: dict[str, Any] = {}
+        self._seen: dict[str, Any] = {}
+        if cache:
+            with suppress(OSError, ValueError, TypeError):
+                self._known = dict(json.loads(cache.read_bytes()))
+
+    def parts(self, place: Path, paths: list[Path]) -> list[Part]:
+        """The studies among the files of one folder, which lies at `place` in its tree."""
+        if not paths:
+            return []
+        key = digest(place.as_posix(), signature_of_files(paths))
+        self._seen[key] = self._known[key] if key in self._known else _sorted_into_studies(place, paths)
+        return [Part(place, *facts) for facts in self._seen[key]]
+
+    def save(self) -> None:
+        if self._cache and self._seen.keys() != self._known.keys():
+            with whole_file(self._cache) as partial:
+                partial.write_text(json.dumps(self._seen))
+
+
+def _sorted_into_studies(place: Path, paths: list[Path]) -> list[tuple[str, str, bool, list[str], str]]:
+    """The fields of each `Part` after its folder. A file too damaged to tell goes with every study there."""
+    studies: dict[str, dict[Path, str]] = defaultdict(dict)
+    with_images, damaged = set(), []
+    for path in filter(Path.is_file, paths):
+        try:
+            if starts_like_dicom(first_bytes(path)):
+                study, instance, is_image = _identify(path)
+                studies[study][path] = instance
+                with_images |= {study} if is_image else set()
+            elif has_suffix(path, DICOM_SUFFIXES):
+                damaged.append(path)
+        except (ScanError, OSError):
+            damaged.append(path)
+    if damaged and not with_images:
+        with_images.add(study := digest(place.as_posix()))
+        studies[study] = {}
+    parts = []
+    for study, instances in studies.items():
+        files = sorted([*instances, *damaged])
+        content = digest(*sorted(instances.values()))
+        parts.append(
+            (study, content, study in with_images, [f.name for f in files], signature_of_files(files))
+        )
+    return parts
+
+
+def _identify(path: Path) -> tuple[str, str, bool]:
+    from spinemark.reading.dicom.headers import read_header
+
+    header = read_header(File.on_disk(path))
+    if header is None:
+        raise ScanError(f"{path} changed while it was read.")
+    return digest(*header.patient, header.study), header.instance, header.pixels is not None

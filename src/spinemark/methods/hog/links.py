@@ -1,0 +1,36 @@
+"""The graphical model's pairwise term: how a box lies to the next one down."""
+
+import numpy as np
+
+from spinemark.methods.hog.stack import HEIGHT, IN_PLANE, LEFT, TILT, back_and_down
+
+_FREEDOM = 5
+_NORMAL_MAD = 0.6745
+_NARROWEST = np.array([0.12, 0.08, 0.09, 0.12, 0.15])
+"""Floors for the spreads. Single slices show no scoliosis, and a few cases show little of anything."""
+
+
+def relations(upper: np.ndarray, lower: np.ndarray) -> np.ndarray:
+    """(..., 5): the offset down and back along the boxes, the changes of scale and angle, the slice offset.
+
+    Offsets are in heights, so that the patient's size does not matter.
+    """
+    height = np.sqrt(upper[..., HEIGHT] * lower[..., HEIGHT])
+    offset = (lower - upper) / height[..., None]
+    directions = back_and_down((upper[..., TILT] + lower[..., TILT]) / 2)
+    back, down = np.einsum("...ij,...j->i...", directions, offset[..., IN_PLANE])
+    growth = np.log(lower[..., HEIGHT] / upper[..., HEIGHT])
+    return np.stack([down, back, growth, lower[..., TILT] - upper[..., TILT], offset[..., LEFT]], axis=-1)
+
+
+def fit_link(samples: np.ndarray) -> np.ndarray:
+    """The robust middle and spread (2, 5) of true neighbours' relations."""
+    middle = np.median(samples, axis=0)
+    spread = np.median(np.abs(samples - middle), axis=0) / _NORMAL_MAD
+    return np.array([middle, np.maximum(spread, _NARROWEST)])
+
+
+def link_cost(link: np.ndarray, upper: np.ndarray, lower: np.ndarray) -> np.ndarray:
+    """The negative log-likelihood under Student's t in each relation, less that of a typical pair."""
+    deviations = (relations(upper, lower) - link[0]) / link[1]
+    return (_FREEDOM + 1) / 2 * (np.log1p(deviations**2 / _FREEDOM) - np.log1p(1 / _FREEDOM)).sum(axis=-1)

@@ -13,11 +13,12 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
 
-import dask.system
+import dask
 from distributed import Client, Future, KilledWorker, LocalCluster
 
 from spinemark.cohort.isolation import CallLost, call_isolated, end_children
 from spinemark.errors import SpinemarkError, UsageError
+from spinemark.methods import available_cores
 
 Item = TypeVar("Item")
 log = logging.getLogger(__name__)
@@ -48,7 +49,7 @@ def spread(
 
     `workers` is the size of the local cluster or, on a `scheduler`, the most calls to run at once.
     """
-    local_workers = min(workers or dask.system.CPU_COUNT, len(items))
+    local_workers = min(workers or available_cores(), len(items))
     with _connected(scheduler) if scheduler else _local(local_workers) as client:
         flight = _Flight(client, function, timeout_s)
         try:

@@ -1,0 +1,78 @@
+"""`spinemark batch`."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from spinemark.cli import console, options
+from spinemark.cli.progress import showing_progress
+
+_ERRORS_SHOWN = 20
+
+
+def batch(
+    source: Annotated[
+        Path,
+        Argument(metavar="FOLDER|MANIFEST", help="A tree of volumes and DICOM studies, or a CSV of scans."),
+    ],
+    output: options.OutputFolder,
+    workers: Annotated[
+        int | None,
+        Option(
+            "--workers", metavar="N", min=1, help="How many scans at once. By default, one for each core."
+        ),
+    ] = None,
+    scheduler: Annotated[
+        str | None,
+        Option("--scheduler", metavar="ADDRESS", help="A running Dask scheduler, in place of a local one."),
+    ] = None,
+    timeout: Annotated[
+        float, Option("--timeout", metavar="SECONDS", help="Give up on a scan that takes longer.")
+    ] = 600,
+    modality: options.Modality = None,
+    method: options.Method = None,
+    model: options.ModelPath = None,
+    formats: options.Formats = "json,png",
+    extract: options.Extract = None,
+) -> None:
+    """Run a cohort, and make its tables and review page.
+
+    Writes each scan's files as locate does, and DIR/scans.csv, DIR/vertebrae.csv and DIR/index.html. A bad
+    scan costs one row. The same command goes on where it stopped, and never overwrites a correction.
+    """
+    options.check_folder(output)
+
+    from spinemark.cohort.batch import run_batch
+    from spinemark.cohort.overview import PAGE, SCANS, VERTEBRAE
+
+    with showing_progress() as show:
+        summary = run_batch(
+            source,
+            output,
+            method=method,
+            model=model,
+            modality=modality,
+            formats=formats,
+            extract=options.listed(extract),
+            workers=workers,
+            scheduler=scheduler,
+            timeout_s=timeout,
+            progress=lambda done, total: show("Scans", done, total),
+        )
+
+    failed = [row for row in summary.scans if row["status"] == "failed"]
+    for row in failed[:_ERRORS_SHOWN]:
+        console.error(row["error"] if row["scan"] in row["error"] else f"{row['scan']}: {row['error']}")
+    if len(failed) > _ERRORS_SHOWN:
+        console.error(f"{len(failed) - _ERRORS_SHOWN} more failed: see {output / SCANS}.")
+    total, statuses = len(summary.scans), Counter(row["status"] for row in summary.scans)
+    counts = ", ".join(f"{count} {status}" for status, count in statuses.most_common())
+    console.say(f"{console.counted(total, 'scan')}: {counts}.")
+    console.say(f"  {summary.processed} processed now, {total - summary.processed} up to date.")
+    console.say(f"  Tables: {output / SCANS}, {output / VERTEBRAE}")
+    console.say(f"  Review: {output / PAGE}")
+    if failed:
+        raise typer.Exit(console.FAILED)

@@ -1,0 +1,108 @@
+"""Running a cohort, or what is left of it."""
+
+import json
+import logging
+import os
+from collections.abc import Callable, Iterable
+from contextlib import closing
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from spinemark import __version__
+from spinemark.cohort.inputs import Input, check_source, list_inputs
+from spinemark.cohort.journal import STATE, Journal, Record
+from spinemark.cohort.overview import OVERVIEW_FILES, RUN, SCANS, write_overview
+from spinemark.cohort.page import BACKDROPS
+from spinemark.cohort.plan import plan
+from spinemark.cohort.settings import Settings
+from spinemark.cohort.work import Job, process
+from spinemark.errors import UsageError
+from spinemark.files import PARTIAL_PREFIX
+
+log = logging.getLogger(__name__)
+_LONGEST_TIMEOUT_S = 1_000_000
+
+
+@dataclass(frozen=True)
+class Summary:
+    scans: list[dict[str, Any]]
+    """The rows of `scans.csv`."""
+    processed: int
+    """How many scans this run worked on. The others were up to date."""
+
+
+def run_batch(
+    source: str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    *,
+    method: str | None = None,
+    model: str | os.PathLike[str] | None = None,
+    modality: str | None = None,
+    formats: str | Iterable[str] = ("json", "png"),
+    extract: Iterable[str] = (),
+    workers: int | None = None,
+    scheduler: str | None = None,
+    timeout_s: float = 600,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> Summary:
+    """Name the vertebrae in every scan of a folder or manifest that is not up to date in `output`."""
+    source, folder = Path(source), Path(output).absolute()
+    if not 0 < timeout_s <= _LONGEST_TIMEOUT_S:
+        raise UsageError(f"The timeout must lie between 0 and {_LONGEST_TIMEOUT_S:,} seconds.")
+    settings = Settings.checked(method, model, modality, formats, extract)
+    check_source(source)
+    with Journal.open(folder) as journal:
+        journal.check_ours(OVERVIEW_FILES)
+        scans = list_inputs(source, folder)
+        _check_reports(scans, settings)
+        journal.restart(plan(scans, journal.records, settings, folder))
+        _remove_partial_files(journal)
+        journal.write_ours({RUN: _run_record(source, settings, timeout_s)})
+        jobs = [
+            Job(scan, record, settings, folder)
+            for scan, record in zip(scans, journal.cohort, strict=True)
+            if record.state == "due"
+        ]
+        try:
+            if jobs:
+                from spinemark.cohort.cluster import spread  # Importing Dask takes longer than an idle run.
+
+                progress(len(scans) - len(jobs), len(scans))
+                ended = spread(process, jobs, workers=workers, scheduler=scheduler, timeout_s=timeout_s)
+                with closing(ended):
+                    for done, (job, outcome) in enumerate(ended, len(scans) - len(jobs) + 1):
+                        journal.add(outcome if isinstance(outcome, Record) else job.failed(outcome))
+                        progress(done, len(scans))
+        finally:
+            rows = write_overview(journal)
+    if gone := len(journal.records) - len(scans):
+        log.warning(
+            f"Scans no longer in {source}: {gone}. Their files are kept, but the tables leave them out."
+        )
+    for levels in settings.extract:
+        ends = set(levels.split("-"))
+        if lacking := sum(not ends <= set(row["levels"].split()) for row in rows if "levels" in row):
+            log.warning(f"{levels} is not in view in {lacking} of the scans: see the notes in {SCANS}.")
+    return Summary(rows, len(jobs))
+
+
+def _check_reports(scans: list[Input], settings: Settings) -> None:
+    volumes = sum(not scan.is_dicom for scan in scans) if "sr" in settings.formats else 0
+    if volumes == len(scans):
+        raise UsageError("The format sr refers to a DICOM study, and none of these scans is DICOM.")
+    if volumes:
+        log.warning(f"The format sr needs DICOM, so {volumes} of the {len(scans)} scans get no report.")
+
+
+def _run_record(source: Path, settings: Settings, timeout_s: float) -> bytes:
+    run = {"spinemark": __version__, "input": source.absolute(), **asdict(settings), "timeout_s": timeout_s}
+    return f"{json.dumps(run, indent=2, default=str)}\n".encode()
+
+
+def _remove_partial_files(journal: Journal) -> None:
+    """What a kill in the middle of a write left behind."""
+    places = {Path(record.stem).parent for record in journal.records.values()}
+    for place in {*places, Path(), Path(STATE), Path(BACKDROPS)}:
+        for path in (journal.folder / place).glob(f"{PARTIAL_PREFIX}*"):
+            path.unlink(missing_ok=True)

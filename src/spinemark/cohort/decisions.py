@@ -1,0 +1,96 @@
+"""Applying the decisions that a reviewer downloaded from the page.
+
+A decision holds the names themselves, not a step, so applying it twice changes nothing.
+"""
+
+import logging
+import os
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+from spinemark import numbering
+from spinemark.anatomy import parse_level
+from spinemark.cohort.journal import Journal, Record
+from spinemark.cohort.overview import OVERVIEW_FILES, write_overview
+from spinemark.cohort.work import version_of
+from spinemark.errors import LabelError, SpinemarkError
+from spinemark.reading.tables import Row, read_table
+from spinemark.writing import rewrite_outputs
+from spinemark.writing.result import load_result
+from spinemark.writing.tables import cell
+
+log = logging.getLogger(__name__)
+_UNNAMED = "?"
+
+
+@dataclass(frozen=True)
+class Applied:
+    changed: int
+    unchanged: int
+    """Decisions that had been applied before."""
+    problems: tuple[str, ...]
+    """A line for each row that was refused."""
+
+
+def apply_decisions(folder: str | os.PathLike[str], csv_path: str | os.PathLike[str]) -> Applied:
+    """Update a batch's results, pictures, tables and page, without the scans. A bad row stops no other."""
+    folder = Path(folder)
+    if not Journal.is_in(folder):
+        raise LabelError(f"{folder} is not the output folder of a batch.")
+    rows = read_table(csv_path, ("result", "decision"))
+    changes, problems = [], []
+    with Journal.open(folder) as journal:
+        journal.check_ours(OVERVIEW_FILES)
+        records = {_key(record.result): record for record in journal.cohort if record.result}
+        wishes = defaultdict(set)
+        for row in rows:
+            wishes[_key(row["result"])].add((row["decision"].lower(), *row["levels"].upper().split()))
+        try:
+            for row in rows:
+                try:
+                    if len(wishes[_key(row["result"])]) > 1 and row["result"]:
+                        raise LabelError(f"Another row decides otherwise on {row['result']}.")
+                    changes.append(_apply(row, records.get(_key(row["result"])), folder))
+                except SpinemarkError as error:
+                    problems.append(f"{csv_path}, line {row.line}: {error}")
+        finally:
+            write_overview(journal)
+    return Applied(changes.count(True), changes.count(False), tuple(problems))
+
+
+def _key(result: str) -> str:
+    """The same for a path with and without the apostrophe that keeps it text in a spreadsheet."""
+    return cell(result.strip())
+
+
+def _apply(row: Row, record: Record | None, folder: Path) -> bool:
+    """Whether the result had to change. Only the journal's paths are opened, never the row's."""
+    if record is None:
+        raise LabelError(f"{row['result']!r} is not one of the results that scans.csv lists in {folder}.")
+    if record.error or record.state == "due":
+        raise LabelError(f"{record.result} is out of date. Run the batch again, and then look at it again.")
+    decision = row["decision"].lower()
+    if decision not in ("accept", "rename"):
+        raise LabelError(f"The decision must be accept or rename, but is {row['decision']!r}.")
+    spine = load_result(folder / record.result)
+    now = tuple(vertebra.level for vertebra in spine)
+    names = row["levels"].replace(",", " ").split()
+    levels = tuple(None if name == _UNNAMED else parse_level(name) for name in names)
+    if decision == "accept":
+        levels = levels or now
+
+    if spine.corrections and levels == now:
+        return False
+    if row["version"] and row["version"].lower() != version_of(spine):
+        raise LabelError(f"{record.result} has changed since this decision was made. Look at it again.")
+    if len(levels) != len(spine):
+        raise LabelError(f"{record.result} has {len(spine)} vertebrae, but levels has {len(levels)} names.")
+    if decision == "accept" and levels != now:
+        raise LabelError(
+            f"The row accepts {record.result}, but has other levels. To change them, say rename."
+        )
+    corrected = numbering.accept(spine) if levels == now else numbering.adopt(spine, levels)
+    for note in rewrite_outputs(corrected, folder / record.result).notes:
+        log.warning(note)
+    return True

@@ -1,0 +1,61 @@
+"""What a batch does to every scan."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from spinemark.cohort.inputs import Input
+from spinemark.errors import ScanError, UsageError
+from spinemark.locator import Locator
+from spinemark.measures.slices import parse_range
+from spinemark.scan import Modality
+from spinemark.writing import check_formats
+
+
+@dataclass(frozen=True)
+class Settings:
+    method: str
+    model: Path | None
+    digests: dict[str, str] = field(hash=False)
+    """Of the model for each modality that the method works on."""
+    modality: Modality | None
+    formats: tuple[str, ...]
+    extract: tuple[str, ...]
+
+    @classmethod
+    def checked(
+        cls,
+        method: str | None,
+        model: str | os.PathLike[str] | None,
+        modality: str | None,
+        formats: str | Iterable[str],
+        extract: Iterable[str],
+    ) -> Settings:
+        """The options in one spelling, so that a call that means the same redoes nothing."""
+        wanted = tuple(sorted({"json", *check_formats(formats)}))  # The tables are made from the JSON.
+        levels = tuple(sorted({"-".join(parse_range(text)) for text in extract}))
+        kind = Modality(modality) if modality else None
+        path = Path(model).absolute() if model else None
+        locator = Locator(method, path, threads=1)
+        digests = {}
+        for each in [kind] if kind else Modality:
+            with suppress(ScanError):
+                digests[each.value] = locator.model_for(each).digest
+        if not digests:
+            raise UsageError(f"This {locator.method} model does not work on {kind}.")
+        return cls(locator.method, path, digests, kind, wanted, levels)
+
+    def options_for(self, scan: Input) -> dict[str, Any]:
+        """All that decides a scan's outputs, beside its files and the model."""
+        return {
+            "method": self.method,
+            "modality": self.modality or scan.modality,
+            "series": scan.series,
+            "formats": [name for name in self.formats if name != "sr" or scan.is_dicom],
+            "extract": list(self.extract),
+        }

@@ -8,6 +8,13 @@ import typer
 
 from spinemark import __version__
 from spinemark.cli import console
+from spinemark.cli.audit import audit
+from spinemark.cli.batch import batch
+from spinemark.cli.demo import demo
+from spinemark.cli.evaluate import evaluate
+from spinemark.cli.locate import locate
+from spinemark.cli.renumber import renumber
+from spinemark.cli.series import series
 from spinemark.cli.train import calibrate, train
 from spinemark.errors import UsageError
 
@@ -16,7 +23,7 @@ app = typer.Typer(
     rich_markup_mode=None,  # Rich would double the time of --help.
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (train, calibrate):
+for command in (demo, locate, batch, renumber, audit, series, train, calibrate, evaluate):
     app.command()(command)
 
 

@@ -25,6 +25,10 @@ def note(line: str, colour: str | None = None) -> None:
     typer.secho(_one_line(line), fg=colour, file=sys.stderr)
 
 
+def remark(line: str) -> None:
+    note(f"Note: {line}", "yellow")
+
+
 def error(line: str) -> None:
     note(f"Error: {line}", "red")
 
@@ -67,7 +71,7 @@ def showing_warnings() -> Iterator[None]:
 
 class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        note(f"Note: {record.getMessage()}", "yellow")
+        remark(record.getMessage())
 
 
 def _one_line(text: str) -> str:

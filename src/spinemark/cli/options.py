@@ -1,9 +1,13 @@
 """Options that several commands share."""
 
+import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
+
+from spinemark.errors import OutputError, UsageError
 
 Manifest = Annotated[
     Path,
@@ -47,3 +51,43 @@ Seed = Annotated[int, Option("--seed", metavar="N", min=0, help="The same seed g
 Effort = Annotated[
     float, Option("--effort", metavar="SHARE", help="How much work to do; the shipped models took 1.")
 ]
+OutputFolder = Annotated[Path, Option("-o", "--output", metavar="DIR", help="The folder to write into.")]
+Formats = Annotated[
+    str,
+    Option(
+        "--format", metavar="LIST", help="Any of json, png, csv, slicer, verse, sr and labelmap, with commas."
+    ),
+]
+Extract = Annotated[
+    list[str] | None,
+    Option(
+        "--extract", metavar="LEVELS", help="Write the slice through L3, or a crop to T12-L2. Repeatable."
+    ),
+]
+
+
+def listed(texts: list[str] | None) -> tuple[str, ...]:
+    """The items of an option that may be repeated, or hold several between commas."""
+    return tuple(item.strip() for text in texts or () for item in text.split(",") if item.strip())
+
+
+def assignments(texts: Sequence[str], option: str, example: str) -> dict[str, str]:
+    """Options of the form NAME=VALUE, by their names in upper case."""
+    found = {}
+    for text in texts:
+        name, _, value = (part.strip() for part in text.partition("="))
+        if not (name and value):
+            raise UsageError(f"{option} {text!r} should look like {option} {example}.")
+        if name.upper() in found:
+            raise UsageError(f"{option} names {name.upper()} more than once.")
+        found[name.upper()] = value
+    return found
+
+
+def check_folder(folder: Path) -> None:
+    """Refuse, before the work, an output folder that can never be made."""
+    existing = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
+    if not existing.is_dir():
+        raise UsageError(f"-o needs a folder, but {existing} is a file.")
+    if not os.access(existing, os.W_OK | os.X_OK):
+        raise OutputError(f"Cannot write into {existing}: permission denied.")

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import overload
 
 from spinemark.cases import Case, load_case
 from spinemark.errors import LabelError, SpinemarkError, UsageError
-from spinemark.reading.manifest import Entry
+from spinemark.model import Model
+from spinemark.reading.manifest import Entry, read_manifest
 from spinemark.scan import Modality
 
 Progress = Callable[[str, int, int], None]
@@ -21,13 +23,21 @@ def silent(stage: str, done: int, total: int) -> None:
     """The `Progress` that shows nothing."""
 
 
-def in_split(entries: Sequence[Entry], split: str | None, default: str) -> list[Entry]:
+def read_rows(manifest: str | Path, scheme: str | None = None) -> list[Entry]:
+    """A manifest's rows. Their files are not looked at: those of the splits not in use may be elsewhere."""
+    entries = read_manifest(manifest, need_labels=False, scheme=scheme)
+    if not any(entry.labels or entry.mask for entry in entries):
+        raise LabelError(f"{manifest} has nothing in a column called labels or mask.")
+    return entries
+
+
+def in_split(entries: Sequence[Entry], split: str | None, default: str = "valid") -> list[Entry]:
     """The rows of `split`. Without one, those of `default`, or all rows of a manifest that has no splits."""
     present = sorted({entry.split for entry in entries if entry.split})
     if split is None and not present:
         return list(entries)
     wanted = (split or default).strip().lower()
-    chosen = [entry for entry in entries if (entry.split or "").lower() == wanted]
+    chosen = [entry for entry in entries if entry.split == wanted]
     if not chosen:
         has = f"Its splits are {', '.join(present)}" if present else "It has no splits"
         raise UsageError(f"The manifest has no rows in the split {wanted!r}. {has}.")
@@ -47,6 +57,12 @@ def patient_digest(patient: str) -> str:
     return hashlib.sha256(patient.encode()).hexdigest()[:16]
 
 
+def seen_patients(model: Model, patients: Iterable[str]) -> list[str]:
+    """Those of `patients` that the model was trained on."""
+    trained_on = set(model.card.get("patients", ()))
+    return sorted({patient for patient in patients if patient_digest(patient) in trained_on})
+
+
 class Corpus(Sequence[Case]):
     """The cases of one modality among a manifest's rows.
 
@@ -63,7 +79,7 @@ class Corpus(Sequence[Case]):
         self._kept: list[Case | None] = []
         found, held_bytes = set(), 0
         for done, entry in enumerate(rows, 1):
-            case = _load(entry)
+            case = load_row(entry)
             progress("Reading scans", done, len(rows))
             if modality in (None, case.scan.modality):
                 found.add(case.scan.modality)
@@ -88,11 +104,13 @@ class Corpus(Sequence[Case]):
     def __getitem__(self, index: int | slice) -> Case | list[Case]:
         if isinstance(index, slice):
             return [self[n] for n in range(len(self))[index]]
-        return self._kept[index] or _load(self.entries[index])
+        return self._kept[index] or load_row(self.entries[index])
 
 
-def _load(entry: Entry) -> Case:
+def load_row(entry: Entry) -> Case:
+    """A row's case. An error names the row."""
     try:
         return load_case(entry)
     except SpinemarkError as error:
-        raise type(error)(f"Case {entry.case}: {error}") from error
+        row = f"Case {entry.case}" + (f", on line {entry.line}" if entry.line else "")
+        raise type(error)(f"{row}: {error}") from error

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib.util
 import math
-import os
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,13 +11,12 @@ from pathlib import Path
 
 from spinemark import __version__
 from spinemark.errors import ModelError, UsageError
-from spinemark.methods import FitOptions, method_named
+from spinemark.methods import FitOptions, available_cores, method_named
 from spinemark.model import SHIPPED, Model
-from spinemark.reading.manifest import read_manifest
 from spinemark.scan import Modality
 from spinemark.training.card import check_output, command_line, describe_data, write_model
 from spinemark.training.checkpoints import checkpoint_folder, checkpoints, holds_progress
-from spinemark.training.corpus import Corpus, Progress, in_split, patient_digest, silent
+from spinemark.training.corpus import Corpus, Progress, in_split, patient_digest, read_rows, silent
 
 _TORCH_METHOD = "net"
 
@@ -55,10 +53,10 @@ def train(
     wanted = training_modality(method, modality or (parent.modality if parent else None))
     if parent and parent.modality is not wanted:
         raise UsageError(f"{start_from} is a model for {parent.modality}, not {wanted}.")
-    entries = in_split(read_manifest(manifest, scheme=scheme), None, "train")
+    entries = in_split(read_rows(manifest, scheme), None, "train")
     check_output(output)
 
-    threads = threads or os.cpu_count() or 1
+    threads = threads or available_cores()
     started, cpu_started = time.monotonic(), time.process_time()
     corpus = Corpus(entries, wanted, progress)
     if fine_tune:

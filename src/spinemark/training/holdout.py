@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,16 +9,17 @@ from spinemark import metrics
 from spinemark.errors import UsageError
 from spinemark.locator import Locator
 from spinemark.model import Model
-from spinemark.reading.manifest import read_manifest
 from spinemark.training import calibration
 from spinemark.training.card import check_output, command_line, write_model
-from spinemark.training.corpus import Corpus, Progress, in_split, of_modality, patient_digest, silent
-
-
-def seen_patients(model: Model, patients: Iterable[str]) -> list[str]:
-    """Those of `patients` that the model was trained on."""
-    trained_on = set(model.card.get("patients", ()))
-    return sorted({patient for patient in patients if patient_digest(patient) in trained_on})
+from spinemark.training.corpus import (
+    Corpus,
+    Progress,
+    in_split,
+    of_modality,
+    read_rows,
+    seen_patients,
+    silent,
+)
 
 
 def calibrate_file(
@@ -37,7 +37,7 @@ def calibrate_file(
     path, manifest = Path(path), Path(manifest)
     target = Path(output or path)
     model = Model.load(path)
-    entries = of_modality(in_split(read_manifest(manifest, scheme=scheme), split, "valid"), model.modality)
+    entries = of_modality(in_split(read_rows(manifest, scheme), split), model.modality)
     if seen := seen_patients(model, (entry.patient for entry in entries)):
         raise UsageError(
             f"The model was trained on {len(seen)} of these patients, such as {seen[0]}. "

@@ -121,7 +121,7 @@ def paint_column(canvas: Canvas) -> None:
 
 def _paint_canal(canvas: Canvas, segments: list[Segment]) -> None:
     middles = np.array([segment.at((0, segment.canal_depth / 2, 0)) for segment in segments])
-    for tissue, margin, count in (("fat", 2, len(segments) - 1), ("fluid", -1, SEGMENTS.index("S1"))):
+    for tissue, margin, count in (("fat", 2, len(segments) - 1), ("fluid", -1, SEGMENTS.index("S2"))):
         for n, segment in enumerate(segments[:count]):
             radii = (segment.canal_width / 2 + margin - 1, segment.canal_depth / 2 + margin, 6)
             canvas.paint(tissue, *rod(middles[n : n + 2], radii, segment.axes))

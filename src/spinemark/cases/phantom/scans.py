@@ -39,7 +39,7 @@ _COARSEST_PAINTING_MM = 2.5
 def ct_phantom(
     seed: int = 0, *, first: str = "T9", last: str = "S2", spacing_mm: ArrayLike = 2.0, width_mm: float = 350
 ) -> Case:
-    """An axial CT of the levels from `first` down to `last`. The spacing is along left, posterior, superior."""
+    """An axial CT of the levels from `first` down to `last`. The array axes run left, back and up."""
     from scipy.ndimage import gaussian_filter
 
     rng = np.random.default_rng(seed)
@@ -60,7 +60,7 @@ def ct_phantom(
 def mr_phantom(
     seed: int = 0, *, first: str = "T11", last: str = "S2", slices: int = 11, pixel_mm: float = 1.0
 ) -> Case:
-    """A T2-weighted sagittal stack of slices 4.4 mm apart, along the first array axis, with boxes and discs."""
+    """A T2-weighted sagittal stack with boxes and discs. Its slices lie 4.4 mm apart on the first axis."""
     from scipy.ndimage import gaussian_filter
 
     rng = np.random.default_rng(seed)
@@ -91,7 +91,7 @@ def _levels(first: str, last: str) -> tuple[str, ...]:
 def _grid(
     levels: tuple[str, ...], posture: Posture, left: ArrayLike, back: ArrayLike, spacing_mm: ArrayLike
 ) -> Grid:
-    """A view that ends just beyond the discs of the first and last level, or shows the skull or the pelvis."""
+    """A view that ends just beyond the outer discs, or goes on into the skull or the pelvis."""
     heights = [segment.center[2] for segment in COLUMN.values()]
     top, bottom = SEGMENTS.index(levels[0]), SEGMENTS.index(levels[-1])
     ends = np.interp([top - 0.6, bottom + 0.6], range(len(heights)), heights)

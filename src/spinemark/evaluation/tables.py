@@ -1,0 +1,63 @@
+"""A summary as rows of text, the header first."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from spinemark.training.markdown import millimetres, of
+
+Table = list[tuple[str, ...]]
+Figures = Mapping[str, Any]
+
+
+def regions(summary: Figures) -> Table:
+    """The CT paper's Table 1. The sacrum has a row where it is labelled."""
+    rows: Table = [("Region", "Median mm", "Mean mm", "Std mm", "Identified")]
+    for name, row in {"all": summary["overall"], **summary["regions"]}.items():
+        if row["vertebrae"] or name != "sacral":
+            errors = (millimetres(row[key]) for key in ("median_mm", "mean_mm", "std_mm"))
+            rows.append((name.capitalize(), *errors, of(row["identified"], row["vertebrae"])))
+    return rows
+
+
+def overall(summary: Figures) -> Table:
+    row = summary["overall"]
+    return [
+        ("Figure", "Value", "95% by patient"),
+        (
+            "Vertebrae identified",
+            of(row["identified"], row["vertebrae"]),
+            interval(summary, "identification_rate"),
+        ),
+        ("Median error, mm", millimetres(row["median_mm"]), interval(summary, "median_mm")),
+        ("Extra predictions", str(row["extra"]), ""),
+        ("Scans wholly right", of(row["wholly_right"], row["scans"]), interval(summary, "wholly_right_rate")),
+        ("Scans with a misnamed vertebra", of(row["misnamed"], row["scans"]), ""),
+        ("Scans that failed", of(row["failed"], row["scans"]), ""),
+        ("Coverage: scans marked ok", of(row["ok"], row["scans"]), interval(summary, "coverage")),
+        ("Among ok: misnamed", of(row["ok_misnamed"], row["ok"]), interval(summary, "ok_misnamed_rate")),
+        ("Among ok: not wholly right", of(row["ok_not_wholly_right"], row["ok"]), ""),
+    ]
+
+
+def compared(title: str, groups: Mapping[str, Figures]) -> Table:
+    """A row for each group of scans."""
+    return [(title, "Identified", "Median mm", "Wholly right", "Extra", "Marked ok", "Misnamed ok")] + [
+        (
+            name,
+            of(row["identified"], row["vertebrae"]),
+            millimetres(row["median_mm"]),
+            f"{row['wholly_right']}/{row['scans']}",
+            str(row["extra"]),
+            f"{row['ok']}/{row['scans']}",
+            f"{row['ok_misnamed']}/{row['ok']}",
+        )
+        for name, row in groups.items()
+    ]
+
+
+def interval(summary: Figures, key: str) -> str:
+    """`low-high`. Where every patient fared alike, resampling them says nothing of the uncertainty."""
+    ends = summary["intervals"][key]
+    if ends is None or ends[0] == ends[1]:
+        return "-"
+    return f"{ends[0]:.1f}-{ends[1]:.1f}" if key.endswith("_mm") else f"{100 * ends[0]:.1f}-{ends[1]:.1%}"

@@ -1,0 +1,57 @@
+"""Scans of the size and noise that scanners write, made from the corpus's small ones, for speed.py.
+
+python benchmarks/inputs.py $DATA CT ct-200.nii.gz 200
+"""
+
+import sys
+from pathlib import Path
+
+import nibabel
+import numpy as np
+from scipy.ndimage import gaussian_filter, map_coordinates
+
+from spinemark import read_scan
+from spinemark.files import whole_file
+from spinemark.resampling import oriented, rescaled
+
+CT_CASE, MR_CASE = "ct/r01-001.nii.gz", "mr/zukic-dzz-t2.nii.gz"
+
+
+def grain(rng):
+    """A slice of unit noise that is a little smooth, as a reconstruction kernel leaves it."""
+    noise = gaussian_filter(rng.standard_normal((512, 512), np.float32), 0.6)
+    return noise / noise.std()
+
+
+def enlarged(scan, axis, count, rng, noise):
+    """`count` noisy slices of 512×512 across `axis`, over the same view, and their affine."""
+    order = [*(other for other in range(3) if other != axis), axis]
+    spacing_mm = scan.grid.spacing_mm.copy()
+    spacing_mm[axis] *= scan.grid.shape[axis] / count
+    scan = rescaled(scan, spacing_mm)
+    planes, affine = scan.voxels.transpose(order), scan.voxel_to_lps[:, [*order, 3]]
+    zoom = np.diag([*(np.array(planes.shape[:2]) - 1) / 511, 1, 1])
+    where = np.indices((512, 512)) * zoom.diagonal()[:2, None, None]
+    grains = [noise * grain(rng) for _ in range(16)]  # Further apart than a compressor looks.
+    voxels = np.empty((512, 512, count), np.int16, order="F")
+    for k in range(count):
+        plane = map_coordinates(planes[..., k], where, order=1, mode="nearest")
+        voxels[..., k] = plane + np.roll(grains[k % 16], rng.integers(512, size=2), (0, 1))
+    return voxels, affine @ zoom
+
+
+def main(data, modality, path, slices):
+    rng = np.random.default_rng(0)
+    if modality == "CT":
+        voxels, affine = enlarged(oriented(read_scan(Path(data, CT_CASE))), 2, int(slices), rng, noise=15)
+        np.maximum(voxels, -1024, out=voxels)
+    else:
+        scan = oriented(read_scan(Path(data, MR_CASE)))
+        voxels, affine = enlarged(scan.with_voxels(scan.voxels * np.float32(8)), 0, 15, rng, noise=20)
+        np.abs(voxels, out=voxels)
+    with whole_file(Path(path)) as partial:
+        nibabel.save(nibabel.Nifti1Image(voxels, np.diag([-1, -1, 1, 1]) @ affine), partial)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,207 @@
+"""Time and memory, as Markdown. Run it on a quiet machine; it keeps to two cores.
+
+    python benchmarks/speed.py $DATA ratios picture help cold stages growth
+
+ratios   the whole process, JSON only, in turns with a process that only reads the file with SimpleITK
+picture  what the default picture adds
+help     spinemark --help
+cold     the first run, with no kernel compiled yet
+stages   each stage of a warm Locator, and its time for a whole scan
+growth   200 to 2,000 slices
+"""
+
+import argparse
+import os
+import platform
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+SPINEMARK = str(Path(sys.executable).with_name("spinemark"))
+READ_ONLY = "import sys, SimpleITK; SimpleITK.ReadImage(sys.argv[1])"
+RUNS = (("CT", "net"), ("MR", "net"), ("CT", "forest"), ("MR", "hog"))
+CT_SLICES = 200
+
+
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    megabytes: float
+
+
+def cost_of(*command, **environment):
+    """Run a process. Its peak memory counts from this one's, which is why this one loads no scan before."""
+    with tempfile.TemporaryFile() as messages:
+        started = time.perf_counter()
+        process = subprocess.Popen(command, stdout=messages, stderr=messages, env=os.environ | environment)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - started
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode:
+            messages.seek(0)
+            sys.exit(f"{' '.join(map(str, command))} failed: {messages.read().decode()}")
+    return Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+
+
+def show(title, header, rows):
+    print(f"### {title}\n")
+    for row in (header, ["---"] * len(header), *rows):
+        print(f"| {' | '.join(row)} |", flush=True)
+    print()
+
+
+class Bench:
+    def __init__(self, arguments, scratch):
+        self.data, self.repeats, self.scratch = arguments.data, arguments.repeats, scratch
+        self.inputs = arguments.inputs or scratch
+        self.runs = [run for run in RUNS if run[1] in arguments.methods]
+        self.slices = arguments.slices
+
+    def scan(self, modality, slices=CT_SLICES):
+        path = self.inputs / (f"ct-{slices}.nii.gz" if modality == "CT" else "mr.nii.gz")
+        if not path.exists():
+            cost_of(
+                sys.executable, Path(__file__).with_name("inputs.py"), self.data, modality, path, str(slices)
+            )
+        return path
+
+    def locate(self, path, method, formats="json", **environment):
+        output = self.scratch / "results"
+        shutil.rmtree(output, ignore_errors=True)
+        return cost_of(
+            SPINEMARK, "locate", path, "-o", output, "--method", method, "--format", formats, **environment
+        )
+
+    def in_turns(self, first, second, repeats=None):
+        """Costs of two calls made in turns, after one round that fills the caches."""
+        return [(first(), second()) for _ in range(1 + (repeats or self.repeats))][1:]
+
+    def against_reading(self, path, method, repeats=None):
+        pairs = self.in_turns(
+            lambda: cost_of(sys.executable, "-c", READ_ONLY, path), lambda: self.locate(path, method), repeats
+        )
+        ratios = [ours.seconds / read.seconds for read, ours in pairs]
+        return (
+            f"{median(read.seconds for read, _ in pairs):.2f}",
+            f"{median(ours.seconds for _, ours in pairs):.2f}",
+            f"{median(ratios):.2f} ({min(ratios):.2f}-{max(ratios):.2f})",
+            f"{median(ours.cpu_seconds for _, ours in pairs):.2f}",
+            f"{max(ours.megabytes for _, ours in pairs):.0f}",
+        )
+
+    AGAINST_READING = ("SimpleITK read, s", "spinemark, s", "Ratio (range)", "Processor, s", "Peak MB")
+
+    def ratios(self):
+        rows = [(*run, *self.against_reading(self.scan(run[0]), run[1])) for run in self.runs]
+        show(
+            f"Whole process, JSON only: medians of {self.repeats}",
+            ("Scan", "Method", *self.AGAINST_READING),
+            rows,
+        )
+
+    def picture(self):
+        def added(modality, method):
+            path = self.scan(modality)
+            pairs = self.in_turns(
+                lambda: self.locate(path, method), lambda: self.locate(path, method, "json,png")
+            )
+            return modality, method, f"{median(drawn.seconds - bare.seconds for bare, drawn in pairs):.2f}"
+
+        show("The default picture", ("Scan", "Method", "Added, s"), [added(*run) for run in self.runs[:2]])
+
+    def help(self):
+        costs = [cost_of(SPINEMARK, "--help") for _ in range(1 + self.repeats)][1:]
+        show(
+            "Help", ("Command", "s"), [("spinemark --help", f"{median(cost.seconds for cost in costs):.2f}")]
+        )
+
+    def cold(self):
+        rows = []
+        for modality, method in self.runs:
+            cache = str(self.scratch / f"kernels-{modality}-{method}")
+            first, second = (
+                self.locate(self.scan(modality), method, NUMBA_CACHE_DIR=cache) for _ in range(2)
+            )
+            rows.append(
+                (modality, method, f"{first.seconds:.2f}", f"{second.seconds:.2f}", f"{first.megabytes:.0f}")
+            )
+        show("The first run", ("Scan", "Method", "First, s", "Second, s", "First's peak MB"), rows)
+
+    def growth(self):
+        method = self.runs[0][1]
+        rows = [
+            (str(n), f"{512 * 512 * 2 * n / 2**20:.0f}", *self.against_reading(self.scan("CT", n), method, 1))
+            for n in self.slices
+        ]
+        show(f"Growth: CT of 512×512, {method}", ("Slices", "Voxels, MB", *self.AGAINST_READING), rows)
+
+    def stages(self):
+        from spinemark import Locator, Spine, read_scan
+        from spinemark.measures import measure
+        from spinemark.numbering import Calibration, number
+        from spinemark.writing import write_outputs
+
+        def milliseconds(function, *arguments):
+            times = []
+            for _ in range(self.repeats):
+                started = time.perf_counter()
+                function(*arguments)
+                times.append(1000 * (time.perf_counter() - started))
+            return median(times)
+
+        rows = []
+        for modality, method in self.runs:
+            path, locator = self.scan(modality), Locator(method)
+            scan = read_scan(path)
+            spine = locator.locate(scan)
+            calibration = Calibration.of(locator.model_for(scan.modality), scan.modality)
+            times = [
+                milliseconds(read_scan, path),
+                milliseconds(locator.detect, scan),
+                milliseconds(number, Spine.blank(scan, method, ""), locator.detect(scan), calibration),
+                milliseconds(measure, spine, scan),
+                milliseconds(write_outputs, spine, scan, self.scratch, f"{modality}-{method}", "json"),
+                milliseconds(write_outputs, spine, scan, self.scratch, f"{modality}-{method}", "png"),
+                milliseconds(locator.locate, path),
+            ]
+            rows.append((modality, method, str(len(spine)), *(f"{each:.0f}" for each in times)))
+        stages = ("Read", "Detect", "Number", "Measure", "JSON", "Picture", "locate(path)")
+        show("Stages of a warm Locator, in ms", ("Scan", "Method", "Vertebrae", *stages), rows)
+
+
+# `stages` loads scans into this process, so it comes after those that measure memory.
+SECTIONS = ("ratios", "picture", "help", "cold", "growth", "stages")
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("data", type=Path, help="the corpus: a folder with ct/ and mr/")
+    parser.add_argument("sections", nargs="+", choices=SECTIONS)
+    parser.add_argument(
+        "--methods", nargs="+", default=["net", "forest", "hog"], choices=["net", "forest", "hog"]
+    )
+    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--slices", type=int, nargs="+", default=[200, 600, 2000], help="for growth")
+    parser.add_argument("--inputs", type=Path, help="a folder that keeps the made scans between runs")
+    arguments = parser.parse_args()
+
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+    print(
+        f"Python {platform.python_version()}, {len(os.sched_getaffinity(0))} cores of {platform.machine()}.\n"
+    )
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(arguments, Path(scratch))
+        for section in SECTIONS:
+            if section in arguments.sections:
+                getattr(bench, section)()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,13 @@
+from pathlib import Path
+
+from spinemark.anatomy import REGULAR_LEVELS
+from spinemark.writing.result import load_result
+
+
+def test_the_shipped_model_names_the_phantom_and_the_demo_says_what_that_is(spinemark):
+    status, out, _ = spinemark("demo")
+    assert status == 0
+    assert "synthetic" in out.splitlines()[0]
+    assert Path("spinemark-demo/synthetic-phantom.png").is_file()
+    spine = load_result("spinemark-demo/synthetic-phantom.json")
+    assert spine.levels == REGULAR_LEVELS[REGULAR_LEVELS.index("T6") :]

@@ -1,0 +1,1 @@
+from tests.support.beads import beads  # noqa: F401

@@ -1,0 +1,144 @@
+import importlib.util
+
+import pytest
+
+from spinemark.errors import ModelError, OutputError, ScanError, UsageError
+from spinemark.methods import Method
+from spinemark.model import Model
+from spinemark.reading.manifest import read_manifest
+from spinemark.scan import Modality
+from spinemark.training import corpus
+from spinemark.training.corpus import seen_patients
+from spinemark.training.fitting import train
+from spinemark.training.holdout import calibrate_file
+from tests.support.beads import bead_manifest
+
+
+@pytest.fixture
+def manifest(tmp_path, beads):
+    return bead_manifest(
+        tmp_path,
+        ("train", "train", "valid", "test"),
+        source=["A|B", "C", "C", "D"],
+        licence=["CC BY 4.0*", "terms not confirmed", "", ""],
+        labelled_by=["model", "people", "", ""],
+    )
+
+
+def test_only_train_rows_are_opened(manifest, beads, tmp_path):
+    for name in ("case2.nii", "case2.json", "case3.nii", "case3.json"):
+        (tmp_path / name).unlink()
+    train("beads", manifest, tmp_path / "m.npz")
+    assert beads.fitted == [["case0", "case1"]]
+
+
+def test_without_splits_all_rows_are_used(beads, tmp_path):
+    train("beads", bead_manifest(tmp_path, ("", "", "")), tmp_path / "m.npz")
+    assert beads.fitted == [["case0", "case1", "case2"]]
+
+
+def test_rows_of_the_other_modality_are_left_out(beads, tmp_path):
+    manifest = bead_manifest(tmp_path, ("train",) * 2, modality=["MR", "CT"])
+    train("beads", manifest, tmp_path / "m.npz")
+    assert beads.fitted == [["case1"]]
+    with pytest.raises(UsageError, match="--modality"):
+        corpus.Corpus(read_manifest(manifest), None)
+
+
+def test_scans_beyond_the_memory_budget_are_read_again(manifest, monkeypatch):
+    rows = read_manifest(manifest)
+    monkeypatch.setattr(corpus, "KEPT_BYTES", corpus.Corpus(rows, None)[0].scan.voxels.nbytes)
+    cases = corpus.Corpus(rows, None)
+    assert cases[0] is cases[0]
+    assert cases[1] is not cases[1]
+    assert [case.name for case in cases[1:]] == ["case1", "case2", "case3"]
+
+
+def test_the_card_credits_the_data_and_names_neither_folders_nor_patients(manifest, tmp_path):
+    model = train("beads", manifest, tmp_path / "m.npz", seed=7, credit=["Smith et al."])
+    card = (tmp_path / "m.md").read_text()
+    for fact in (
+        "A\\|B",
+        "model-labelled",
+        "terms not confirmed",
+        "not checked",
+        "--seed 7",
+        "Smith",
+        "beads: 2",
+    ):
+        assert fact in card
+    assert model.digest in card
+    assert str(tmp_path.parent) not in card + str(model.card)
+    assert "patient0" not in card + str(model.card)
+    assert seen_patients(model, ["patient0", "patient2"]) == ["patient0"]
+
+
+@pytest.mark.parametrize("name", ["m.npz", "m.md", "m.npz.checkpoint/mine.txt"])
+def test_a_foreign_file_is_kept_and_nothing_is_trained(manifest, beads, tmp_path, name):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(OutputError):
+        train("beads", manifest, tmp_path / "m.npz")
+    assert ((tmp_path / name).read_text(), beads.fitted) == ("mine", [])
+
+
+def test_a_bad_row_is_named_before_training(manifest, beads, tmp_path):
+    (tmp_path / "case1.nii").write_text("damaged")
+    with pytest.raises(ScanError, match="Case case1"):
+        train("beads", manifest, tmp_path / "m.npz")
+    assert not beads.fitted
+
+
+def test_a_stopped_run_resumes_only_with_the_same_options(manifest, beads, tmp_path, monkeypatch):
+    def stopped(cases, options):
+        (options.checkpoints / "step").touch()
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(beads, "fit", stopped)
+        train("beads", manifest, tmp_path / "m.npz")
+    with pytest.raises(OutputError, match="other data or options"):
+        train("beads", manifest, tmp_path / "m.npz", seed=1)
+    assert train("beads", manifest, tmp_path / "m.npz").card["training"]["resumed"]
+    assert not (tmp_path / "m.npz.checkpoint").exists()
+
+
+@pytest.mark.parametrize(
+    ("method", "options"),
+    [("hog", {"modality": "ct"}), ("forest", {"fine_tune": True}), ("forest", {"effort": 0}), ("magic", {})],
+)
+def test_wrong_calls(method, options, tmp_path):
+    with pytest.raises(UsageError):
+        train(method, tmp_path / "absent.csv", tmp_path / "m.npz", **options)
+
+
+def test_without_torch_the_extra_is_named(monkeypatch, tmp_path):
+    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
+    with pytest.raises(ModelError, match=r"spinemark\[train\]"):
+        train("net", tmp_path / "absent.csv", tmp_path / "m.npz")
+
+
+def test_fine_tuning_inherits_patients_and_licences_but_not_calibration(manifest, tmp_path, monkeypatch):
+    fresh = Model("net", Modality.CT, {}, calibration={"old": 1})
+    monkeypatch.setattr(Method, "fit", lambda self, cases, options: options.start_from or fresh)
+    first = train("net", manifest, tmp_path / "first.npz")
+    others = bead_manifest(tmp_path / "others", ("",), patient=["new"], source=["mine"])
+    second = train("net", others, tmp_path / "second.npz", start_from=tmp_path / "first.npz")
+    assert second.card["training"]["started_from"] == first.digest
+    assert seen_patients(second, ["patient0", "new"]) == ["new", "patient0"]
+    assert {row["source"] for row in second.card["data"]} == {"mine", "A|B", "C"}
+    assert second.calibration is None
+
+
+def test_calibration_refuses_training_patients(manifest, tmp_path):
+    train("beads", manifest, tmp_path / "m.npz")
+    with pytest.raises(UsageError, match="trained on 2 of these patients"):
+        calibrate_file(tmp_path / "m.npz", manifest, split="train")
+
+
+def test_calibration_adds_figures_and_can_leave_the_model_alone(manifest, tmp_path):
+    before = train("beads", manifest, tmp_path / "m.npz")
+    after = calibrate_file(tmp_path / "m.npz", manifest, tmp_path / "sure.npz", effort=0.02)
+    assert Model.load(tmp_path / "m.npz").digest == before.digest
+    assert after.calibration
+    assert "6/6 (100.0%)" in (tmp_path / "sure.md").read_text()

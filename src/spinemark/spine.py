@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import hashlib
 import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
 from spinemark.anatomy import are_neighbours
-from spinemark.scan import Grid, Modality
+from spinemark.scan import Grid, Modality, Scan
 
 Point = tuple[float, float, float]
 Measure = float | int | str | None
@@ -89,6 +90,20 @@ class ScanRecord:
     warnings: tuple[str, ...] = ()
     """Doubts about the scan itself, which no correction of the names can settle."""
 
+    @classmethod
+    def of(cls, scan: Scan) -> ScanRecord:
+        source = scan.source
+        some = scan.voxels[tuple(slice(None, None, 1 + length // 64) for length in scan.grid.shape)]
+        digest = hashlib.sha256(some.astype("<f4").tobytes() + (scan.voxel_to_lps.round(3) + 0.0).tobytes())
+        return cls(
+            source.path.absolute().name if source.path else None,
+            digest.hexdigest()[:32],
+            source.grid.shape,
+            tuple(map(tuple, source.grid.voxel_to_lps.tolist())),
+            source.dicom.uid if source.dicom else None,
+            scan.warnings,
+        )
+
     @property
     def grid(self) -> Grid:
         """The input file's own grid."""
@@ -109,6 +124,11 @@ class Spine:
     vertebrae: tuple[Vertebra, ...] = ()
     alternatives: tuple[Alternative, ...] = ()
     corrections: tuple[Correction, ...] = ()
+
+    @classmethod
+    def blank(cls, scan: Scan, method: str, model: str) -> Spine:
+        """A result for a scan, with nothing found in it yet."""
+        return cls(Status.NO_SPINE, (), scan.modality, method, model, ScanRecord.of(scan))
 
     def __getitem__(self, level: str) -> Vertebra:
         for vertebra in self.vertebrae:

@@ -25,7 +25,9 @@ def other_bone(hu: np.ndarray, rng: np.random.Generator, cortex: float) -> np.nd
 
 
 def noisy(values: np.ndarray, rng: np.random.Generator, deviation: float) -> np.ndarray:
-    return values + np.float32(deviation) * rng.standard_normal(values.shape, np.float32)
+    """Added noise with that standard deviation. It is triangular, which is much quicker to draw than normal."""
+    draws = np.frombuffer(rng.bytes(2 * values.size), np.uint8).reshape(2, *values.shape)
+    return values + np.float32(deviation / 104.5) * np.subtract(draws[0], draws[1], dtype=np.float32)
 
 
 def sharpened(values: np.ndarray, amount: float, axes: tuple[int, ...]) -> np.ndarray:
@@ -46,7 +48,10 @@ def other_sequence(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     curve = knots ** np.exp(rng.normal(0, 0.3))
     if rng.random() < 0.5:
         curve[2:] = rng.uniform(0.15, 1, 5)
-    return np.interp(values, knots, curve).astype(np.float32)
+    changed = np.zeros(values.shape, np.float32)
+    for low, high, slope in zip(knots, knots[1:], np.diff(curve) / np.diff(knots), strict=False):
+        changed += float(slope) * (np.clip(values, float(low), float(high)) - float(low))
+    return changed
 
 
 def biased(values: np.ndarray, rng: np.random.Generator, strength: float) -> np.ndarray:

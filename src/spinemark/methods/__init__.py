@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import pkgutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -70,6 +71,11 @@ METHODS = {
     ),
     "hog": Method("hog.detector:HogDetector", "hog.fitting:fit", {"MR": "hog.npz", "CT": "hog.npz"}),
 }
+
+
+def available_cores() -> int:
+    """The cores that this process may use, which under a job scheduler are fewer than the machine has."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def method_named(name: str) -> Method:

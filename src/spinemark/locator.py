@@ -1,0 +1,121 @@
+"""The way through: read a scan, find candidates, number them, measure them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from spinemark.anatomy import parse_level
+from spinemark.candidates import Candidates
+from spinemark.errors import ScanError, UsageError
+from spinemark.measures import measure
+from spinemark.methods import DEFAULT_METHOD, Detector, available_cores, method_named
+from spinemark.model import SHIPPED, Model
+from spinemark.numbering import Calibration, anchor, number
+from spinemark.reading import read_scan
+from spinemark.resampling import oriented
+from spinemark.scan import Modality, Scan
+from spinemark.spine import Spine
+
+Anchors = Mapping[str, Sequence[float]]
+ModelSource = Model | str | PathLike[str]
+
+COARSEST_RESLICED_MM = 3.0
+
+
+class Locator:
+    """Finds and names vertebrae with one method. Each model is loaded once, when a scan first needs it."""
+
+    def __init__(
+        self, method: str | None = None, model: ModelSource | None = None, threads: int | None = None
+    ) -> None:
+        own = model if model is None or isinstance(model, Model) else Model.load(Path(model))
+        self.method = method or (own.method if own else DEFAULT_METHOD)
+        self._method, self._threads = method_named(self.method), threads or available_cores()
+        if own and own.method != (self._method.trained_as or self.method):
+            raise UsageError(f"That model is for the method {own.method}, not {self.method}.")
+        self._files = self._method.shipped
+        self._models: dict[str, Model] = {}
+        self._detectors: dict[str, Detector] = {}
+        if own:
+            # The user's model stands in for the shipped one of its modality, wherever that one would run.
+            file = self._files[own.modality]
+            self._files = {modality: name for modality, name in self._files.items() if name == file}
+            self._models[file] = own
+
+    def locate(
+        self,
+        source: object,
+        *,
+        modality: Modality | str | None = None,
+        series: str | None = None,
+        anchors: Anchors | None = None,
+    ) -> Spine:
+        """Name the vertebrae in a file, a DICOM folder, a `Scan`, or a SimpleITK or nibabel image."""
+        _check_anchors(anchors or {})
+        scan = read_scan(source, modality=modality, series=series)
+        candidates, model = self.detect(scan), self.model_for(scan.modality)
+        spine = number(
+            Spine.blank(scan, self.method, model.digest), candidates, Calibration.of(model, scan.modality)
+        )
+        return measure(anchor(spine, anchors) if anchors else spine, scan)
+
+    __call__ = locate
+
+    def detect(self, scan: Scan) -> Candidates:
+        """What the method sees, before anything is counted."""
+        model = self.model_for(scan.modality)
+        _check_sagittal(scan)
+        file = self._files[scan.modality]
+        if file not in self._detectors:
+            self._detectors[file] = self._method.load(model, self._threads)
+        return self._detectors[file].detect(scan)
+
+    def model_for(self, modality: Modality) -> Model:
+        if modality not in self._files:
+            raise ScanError(
+                f"This is {modality}, but the {self.method} model works on {' and '.join(self._files)} only."
+            )
+        file = self._files[modality]
+        if file not in self._models:
+            self._models[file] = Model.load(SHIPPED / file)
+        return self._models[file]
+
+
+def locate(
+    source: object,
+    *,
+    method: str | None = None,
+    model: ModelSource | None = None,
+    modality: Modality | str | None = None,
+    series: str | None = None,
+    anchors: Anchors | None = None,
+) -> Spine:
+    """Name the vertebrae in one scan. For many, keep a `Locator`."""
+    return Locator(method, model).locate(source, modality=modality, series=series, anchors=anchors)
+
+
+def _check_anchors(anchors: Anchors) -> None:
+    for level, point in anchors.items():
+        if np.shape(point) != (3,) or not np.isfinite(point).all():
+            raise UsageError(f"The anchor for {parse_level(level)} must be three numbers, in patient LPS mm.")
+
+
+def _check_sagittal(scan: Scan) -> None:
+    """Refuse MR that cannot be seen from the side."""
+    grid = oriented(scan).grid
+    for axis, plane in ((2, "axial"), (1, "coronal")):
+        spacing = grid.spacing_mm[axis]
+        coarse = spacing >= COARSEST_RESLICED_MM and spacing > 1.5 * grid.spacing_mm[0]
+        if scan.modality is Modality.MR and (coarse or grid.shape[axis] == 1):
+            found = (
+                f"a single {plane} slice"
+                if grid.shape[axis] == 1
+                else f"{plane}, with slices {spacing:.1f} mm apart"
+            )
+            raise ScanError(
+                f"This MR is {found}: too coarse to reslice to sagittal. Use the sagittal series."
+            )

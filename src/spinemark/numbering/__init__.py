@@ -1,0 +1,7 @@
+"""Naming vertebrae by counting along the spine. It knows anatomy, and nothing of images."""
+
+from spinemark.numbering.calibration import Calibration
+from spinemark.numbering.corrections import accept, adopt, anchor, renumber, shift
+from spinemark.numbering.naming import number
+
+__all__ = ["Calibration", "accept", "adopt", "anchor", "number", "renumber", "shift"]

@@ -1,0 +1,70 @@
+"""Why a count needs a look, in a radiographer's words."""
+
+from collections.abc import Sequence
+
+from spinemark.numbering.graph import Numbering, variants_in
+from spinemark.scan import Modality
+from spinemark.spine import Alternative, Vertebra
+
+NO_SPINE = "No spine was found in this scan."
+NO_SACRUM = "The sacrum was not found, so there is nothing to count from: the vertebrae are left unnamed."
+UNCALIBRATED = "This model has no calibration for this kind of scan, so it cannot say how sure its names are."
+UNCHAINED = "The names were chosen one by one, without counting along the spine, so their order is unchecked."
+
+_CT_LANDMARKS = {"C2", "T1", "T12", "T13", "S1"}
+
+
+def no_landmark(vertebrae: Sequence[Vertebra], modality: Modality) -> list[str]:
+    names = tuple(vertebra.level for vertebra in vertebrae)
+    if modality is Modality.MR:
+        if not any(vertebra.level == "S1" and not vertebra.at_edge for vertebra in vertebrae):
+            return [
+                "No landmark is in view: the top of the sacrum, which MR is counted from, is missing or cut off."
+            ]
+    elif not _CT_LANDMARKS.intersection(names) and "11 thoracic" not in variants_in(names):
+        return ["No landmark is in view to count from: no dens, first rib, last rib or sacrum."]
+    return []
+
+
+def variant(names: Numbering) -> list[str]:
+    return [
+        f"The landmarks above and below disagree with a regular spine: there seem to be {count} vertebrae. "
+        "Readers name such a spine differently, so check the other numberings."
+        for count in variants_in(names)
+    ]
+
+
+def gaps(vertebrae: Sequence[Vertebra]) -> list[str]:
+    missed = [vertebra.level or "a vertebra" for vertebra in vertebrae if vertebra.evidence.inferred]
+    if not missed:
+        return []
+    return [
+        f"There is a gap in the chain: {', '.join(missed)} could not be seen, and is placed between its neighbours."
+    ]
+
+
+def transitional(names: Numbering, signs: Sequence[bool], modality: Modality) -> list[str]:
+    marked = [name for name, sign in zip(names, signs, strict=True) if sign]
+    if modality is Modality.MR:
+        if "S1" in marked:
+            return [
+                "There is a well-formed disc below S1: this may be a transitional vertebra, which some would call L5."
+            ]
+        return []
+    return [
+        f"{name} seems to have only a stub of a rib: it is transitional, and may be read as thoracic or as lumbar."
+        for name in marked
+        if name in ("T12", "T13", "L1")
+    ]
+
+
+def unsure(vertebrae: Sequence[Vertebra], alternatives: Sequence[Alternative]) -> str:
+    weakest = min(range(len(vertebrae)), key=lambda n: vertebrae[n].probability)
+    name, chance = vertebrae[weakest].level, min(int(100 * vertebrae[weakest].probability), 99)
+    if alternatives and alternatives[0].probability > (1 - vertebrae[weakest].probability) / 4:
+        rival = alternatives[0].levels
+        if counts := variants_in(rival):
+            return f"The landmarks may disagree: there could be {' and '.join(counts)} vertebrae ({name} is {chance}% sure)."
+        if rival[weakest] != name:
+            return f"The count is not certain: the vertebra called {name} ({chance}% sure) could be {rival[weakest]}."
+    return f"The vertebrae are not seen clearly enough to be sure of the count ({name} is {chance}% sure)."

@@ -1,24 +1,28 @@
 """Spines built from given names and centres, and small scans to go with them."""
 
 import zlib
+from dataclasses import replace
 
 import numpy as np
+from hypothesis import strategies as st
+from pydicom import Dataset
+from pydicom.uid import CTImageStorage, EnhancedCTImageStorage
 
-from spinemark.scan import Scan, Source
-from spinemark.spine import Evidence, ScanRecord, Spine, Status, Vertebra
+from spinemark.scan import DicomSeries, DicomSlice, Scan, Source
+from spinemark.spine import Correction, Evidence, ScanRecord, Spine, Status, Vertebra
 
 LUMBAR_RUN = ("L1", "L2", "L3", "L4", "L5")
 CENTERS = tuple((2.0 + n, -3.0 + 2 * n, 60.0 - 30 * n) for n in range(5))
 
 
-def column_scan(affine=None, shape=(40, 44, 84), modality="CT", path=None, marrow=150, dicom=None):
+def column_scan(affine=None, shape=(40, 44, 84), modality="CT", path=None, marrow=150):
     """Soft tissue with a ball of marrow at each of `CENTERS`, on a grid centred on the origin."""
     affine = np.diag([2.0, 2.0, 2.0, 1.0]) if affine is None else np.array(affine, float)
     affine[:3, 3] = -affine[:3, :3] @ (np.array(shape) - 1) / 2
     scan = Scan(np.full(shape, -50, np.int16), affine, modality)
     for center in CENTERS:
         paint(scan, center, 12, marrow)
-    return Scan(scan.voxels, affine, modality, Source(scan.grid, path, dicom))
+    return Scan(scan.voxels, affine, modality, Source(scan.grid, path))
 
 
 def paint(scan, center, radius_mm, value):
@@ -52,3 +56,47 @@ def spine_on(scan, levels=LUMBAR_RUN, centers=CENTERS, *, corners=None, probabil
     status = Status.OK if vertebrae else Status.NO_SPINE
     defaults = {"status": status, "reasons": (), "method": "net", "model": "sha256:0", "scan": record}
     return Spine(**defaults | fields, modality=scan.modality, vertebrae=vertebrae)
+
+
+def renamed(spine, levels):
+    """The spine as a user's correction leaves it."""
+    first = spine.vertebrae[0]
+    vertebrae = tuple(replace(v, level=level) for v, level in zip(spine, levels, strict=True))
+    correction = Correction(levels[0], first.level, first.center)
+    return replace(spine, vertebrae=vertebrae, corrections=(*spine.corrections, correction))
+
+
+def as_dicom(scan, *, frames=False, **elements):
+    """The scan as if read from a series, with instance numbers that count down."""
+    images = []
+    for k in range(scan.grid.shape[2]):
+        header = Dataset()
+        header.update(
+            {
+                "PatientName": "Müller^Jo",
+                "PatientID": "P-77",
+                "StudyInstanceUID": "1.2.3",
+                "SeriesInstanceUID": "1.2.3.4",
+                "FrameOfReferenceUID": "1.2.3.5",
+                "SOPClassUID": EnhancedCTImageStorage if frames else CTImageStorage,
+                "SOPInstanceUID": f"1.2.3.4.{0 if frames else k}",
+                "InstanceNumber": 1 if frames else 500 - k,
+            }
+            | elements
+        )
+        images.append(DicomSlice(header, scan.grid.to_lps((0, 0, k)), k + 1 if frames else None))
+    source = replace(scan.source, dicom=DicomSeries("1.2.3.4", tuple(images)))
+    return Scan(scan.voxels, scan.voxel_to_lps, scan.modality, source)
+
+
+@st.composite
+def affines(draw):
+    """Any axis order and direction, with oblong voxels, a little rotation and gantry tilt."""
+    matrix = np.diag([draw(st.sampled_from([-3.0, -2.0, 2.0, 2.5])) for _ in range(3)])
+    matrix[2, 1] = draw(st.sampled_from([0.0, 0.5]))
+    angle = draw(st.sampled_from([0.0, 0.2]))
+    turn = np.array([[np.cos(angle), -np.sin(angle), 0], [np.sin(angle), np.cos(angle), 0], [0, 0, 1]])
+    order = draw(st.permutations(range(3)))
+    affine = np.eye(4)
+    affine[:3, :3] = (turn @ matrix)[:, order]
+    return affine, tuple(np.array([30, 32, 84])[order])

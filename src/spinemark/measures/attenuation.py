@@ -9,7 +9,7 @@ from spinemark.spine import Measure, Spine
 # Ellipsoids about the centre. Their radii across and along the spine are shares of the gap between centres.
 _CORE = (0.25, 0.16)
 _INTERIOR = (0.4, 0.22)
-_WITH_PEDICLES = (1.1, 0.55)
+_METAL_REACH_MM, _METAL_ALONG = 55.0, 0.7  # Rods behind the arch still streak the body.
 
 _METAL_HU = 2500
 _CEMENT_HU = 1000
@@ -33,21 +33,22 @@ def trabecular_attenuation(spine: Spine, n: int, scan: Scan) -> dict[str, Measur
 
 def _unfit_body(spine: Spine, n: int, scan: Scan) -> str | None:
     vertebra = spine.vertebrae[n]
-    if any("Hounsfield" in doubt for doubt in (*scan.warnings, *spine.reasons)):
+    if any("Hounsfield" in doubt or "modality" in doubt for doubt in (*scan.warnings, *spine.reasons)):
         return "The scan may not be in Hounsfield units."
     if vertebra.at_edge:
         return "The edge of the image cuts the body."
-    if vertebra.level == "C1":
-        return "The atlas has no body."
+    if vertebra.level in ("C1", "S2"):
+        return "The body is too slight to hold the region."
     if vertebra.evidence.inferred:
         return "The body was not seen, only inferred from a gap."
     return None
 
 
 def _unfit_voxels(core: np.ndarray, scan: Scan, center: np.ndarray, axis: np.ndarray) -> str | None:
-    if len(_values_in(scan, center, axis, _WITH_PEDICLES, above=_METAL_HU)):
-        return "There is metal or cement in or beside the body."
-    if len(core) < _FEWEST_VOXELS or scan.grid.spacing_mm.max() > _THICKEST_SLICE * np.linalg.norm(axis):
+    gap_mm = float(np.linalg.norm(axis))
+    if len(_values_in(scan, center, axis, (_METAL_REACH_MM / gap_mm, _METAL_ALONG), above=_METAL_HU)):
+        return "There is metal, or cement or contrast as dense, in or beside the body."
+    if len(core) < _FEWEST_VOXELS or scan.grid.spacing_mm.max() > _THICKEST_SLICE * gap_mm:
         return "The slices are too thick for a body of this size."
     # Noise and a corner of cortex reach the density of cement too, but not over so large a volume.
     dense = _values_in(scan, center, axis, _INTERIOR, above=_CEMENT_HU)

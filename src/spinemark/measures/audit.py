@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 import numpy as np
 
-from spinemark.anatomy import EXTRA_LEVELS, LEVELS, SACRAL, are_neighbours
+from spinemark.anatomy import EXTRA_LEVELS, LEVELS, SACRAL
 from spinemark.labels import LabelledVertebra
 from spinemark.measures.body import body_axis
+from spinemark.scan import Modality
 from spinemark.spine import Spine, Status
 
 _REACH_ALONG = 0.65
@@ -54,26 +55,28 @@ class Audit:
 def audit(spine: Spine, points: Sequence[LabelledVertebra], *, complete: bool = True) -> Audit:
     """Compare labels with the spine found in the same scan.
 
-    With `complete=False`, bodies beyond the labelled run are not missing.
+    Bodies beyond the labelled run are missing only in CT, and only if the labels claim to be `complete`:
+    tools for lumbar MR stop where they like.
     """
     bodies = [_body_under(point.center_lps, spine) for point in points]
-    faults = [*_doubled(points), *_out_of_order(points, bodies)]
+    sure = spine.status is Status.OK
+    reversals = list(_out_of_order(points, bodies))
+    if len(reversals) == len(points) - 1:  # If all the names run upward, the scan may be what is upside down.
+        reversals = [replace(finding, certain=sure) for finding in reversals]
     differences = [
         *_shifted(spine, points, bodies),
         *_sharing(spine, points, bodies),
-        *_missing(spine, points, bodies, complete),
+        *_missing(spine, points, bodies, complete and spine.modality is Modality.CT),
         *_misplaced(spine, points, bodies),
     ]
-    sure = spine.status is Status.OK
-    findings = (*faults, *(Finding(kind, levels, text, sure) for kind, levels, text in differences))
-    if faults or (sure and differences):
-        kinds = dict.fromkeys(finding.kind for finding in findings if finding.certain)
+    findings = (*_doubled(points), *reversals, *(Finding(*each, certain=sure) for each in differences))
+    if kinds := dict.fromkeys(finding.kind for finding in findings if finding.certain):
         return Audit(Verdict.DISAGREES, f"The labels are in question: {', '.join(kinds)}.", findings)
     if spine.status is Status.NO_SPINE:
         return Audit(Verdict.UNSURE, "We found no spine in this scan, so we cannot judge the labels.")
     compared = sum(body is not None for body in bodies)
     if not sure:
-        match = "differ from our best guess" if differences else "do not contradict our best guess"
+        match = "differ from our best guess" if findings else "do not contradict our best guess"
         summary = f"We are unsure of our own numbering, so we cannot judge the labels, which {match}."
         return Audit(Verdict.UNSURE, summary, findings)
     if not compared:
@@ -124,7 +127,7 @@ def _shifted(spine: Spine, points: _Points, bodies: _Bodies) -> Iterator[_Differ
     placed = sorted(
         (body, point.level) for point, body in zip(points, bodies, strict=True) if body is not None
     )
-    pairs = [(theirs, ours) for body, theirs in placed if (ours := spine.vertebrae[body].level)]
+    pairs = [(level, spine.tags[body]) for body, level in placed if spine.vertebrae[body].level]
     for steps, group in itertools.groupby(pairs, key=lambda pair: _steps(*pair, spine)):
         theirs, ours = zip(*group, strict=True)
         if steps:
@@ -140,8 +143,6 @@ def _steps(theirs: str, ours: str, spine: Spine) -> int:
     """How many levels below our name theirs is. One label often stands for the whole sacrum."""
     if theirs in SACRAL and ours in SACRAL:
         return 0
-    if theirs != ours and (are_neighbours(ours, theirs) or are_neighbours(theirs, ours)):
-        return 1 if are_neighbours(ours, theirs) else -1
     count = [level for level in LEVELS if level not in EXTRA_LEVELS or level in (theirs, *spine.levels)]
     return count.index(theirs) - count.index(ours)
 

@@ -36,6 +36,7 @@ FORMATS = {
     "sr": Format("_sr.dcm", "report:encode_report", needs_scan=True),
     "labelmap": Format("_labelmap.nii.gz", "volumes:encode_labelmap"),
 }
+BY_SUFFIX = {form.suffix: form for form in FORMATS.values()}
 
 
 def check_formats(formats: str | Iterable[str], scan: Scan | None = None) -> tuple[str, ...]:

@@ -2,29 +2,22 @@
 
 from __future__ import annotations
 
-import itertools
 import os
-import re
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from spinemark.anatomy import LEVELS
 from spinemark.errors import OutputError
 from spinemark.files import whole_file
 from spinemark.measures.slices import extract as extracted
 from spinemark.measures.slices import parse_range
 from spinemark.scan import Scan
-from spinemark.spine import Spine
-from spinemark.writing.formats import FORMATS, check_formats
+from spinemark.spine import Point, Spine
+from spinemark.writing.formats import BY_SUFFIX, FORMATS, check_formats
 from spinemark.writing.result import load_result
 from spinemark.writing.seal import Seal, sealed
-from spinemark.writing.tables import encode_csv
-
-_BY_SUFFIX = {form.suffix: form for form in FORMATS.values()}
-_LEVEL = f"(?:{'|'.join(LEVELS)})"
-_EXTRACT_SUFFIX = re.compile(rf"_({_LEVEL}(?:-{_LEVEL})?)\.nii\.gz")
+from spinemark.writing.stems import free_stem, sealed_files
 
 
 @dataclass(frozen=True)
@@ -56,18 +49,9 @@ def write_outputs(
     suffixes += [f"_{'-'.join(parse_range(levels))}.nii.gz" for levels in extract]
     contents = {suffix: _encode(suffix, spine, seal, scan) for suffix in suffixes}
 
-    notes = []
-    wanted = [suffix for suffix, content in contents.items() if content]
-    others = (f"{stem}_spinemark{n if n > 1 else ''}" for n in itertools.count(1))
-    for free in itertools.chain([stem], others):
-        ours = _sealed_files(folder, free)
-        obstacle = _obstacle(folder, free, wanted, ours, seal, encode_csv(replace(spine, vertebrae=()), seal))
-        if free == stem:
-            cause = obstacle or f"Another input is also called {stem}"
-        if not obstacle and free not in taken:
-            break
-    if free != stem:
-        notes.append(f"{cause}, so the new files are named {free}.")
+    free, cause = free_stem(folder, stem, [key for key in contents if contents[key]], seal, taken)
+    notes = [f"{cause}, so the new files are named {free}."] if cause else []
+    ours = sealed_files(folder, free)
     if any(old.scan != seal.scan for old in ours.values()):
         notes.append(f"The scan has changed since {free} was written, so that result is replaced.")
 
@@ -89,16 +73,15 @@ def rewrite_outputs(spine: Spine, json_path: str | os.PathLike[str]) -> Written:
 
     files: dict[Path, bytes | None] = {json_path: FORMATS["json"].encode(spine, seal, json_path)}
     notes = []
-    for suffix, old in _sealed_files(json_path.parent, json_path.stem).items():
+    for suffix, old in sealed_files(json_path.parent, json_path.stem).items():
         path = json_path.with_name(json_path.stem + suffix)
         if suffix == ".json" or old.scan != seal.scan:
             continue
         if old.edited:
             notes.append(f"{path.name} has been edited, so it is left as it is, with the old names.")
-        elif suffix in _BY_SUFFIX:
-            files[path] = _BY_SUFFIX[suffix].encode(spine, seal, path)
-        elif any(end not in spine or end not in before or spine[end].center != before[end].center
-                 for end in _ends(suffix)):  # fmt: skip
+        elif suffix in BY_SUFFIX:
+            files[path] = BY_SUFFIX[suffix].encode(spine, seal, path)
+        elif _bodies(_ends(suffix), spine) != _bodies(_ends(suffix), before):
             files[path] = None
             notes.append(
                 f"{path.name} showed the wrong level and is removed. "
@@ -113,8 +96,8 @@ def rewrite_outputs(spine: Spine, json_path: str | os.PathLike[str]) -> Written:
 
 def _encode(suffix: str, spine: Spine, seal: Seal, scan: Scan) -> bytes | None:
     """The content of one file. None for an extract that is not in view."""
-    if suffix in _BY_SUFFIX:
-        return _BY_SUFFIX[suffix].encode(spine, seal, scan)
+    if suffix in BY_SUFFIX:
+        return BY_SUFFIX[suffix].encode(spine, seal, scan)
     if not all(end in spine for end in _ends(suffix)):
         return None
     from spinemark.writing.volumes import encode_nifti
@@ -127,6 +110,10 @@ def _ends(extract_suffix: str) -> tuple[str, ...]:
     return parse_range(extract_suffix.removeprefix("_").removesuffix(".nii.gz"))
 
 
+def _bodies(levels: Iterable[str], spine: Spine) -> list[Point | None]:
+    return [spine[level].center if level in spine else None for level in levels]
+
+
 def _not_in_view(suffix: str, spine: Spine) -> str:
     missing = [end for end in dict.fromkeys(_ends(suffix)) if end not in spine]
     named = f"the levels found are {', '.join(spine.levels)}" if spine.levels else "no level is named"
@@ -136,43 +123,18 @@ def _not_in_view(suffix: str, spine: Spine) -> str:
     )
 
 
-def _sealed_files(folder: Path, stem: str) -> dict[str, Seal]:
-    """The seals of our files with this stem, by suffix."""
-    try:
-        names = os.listdir(folder)  # noqa: PTH208 (a cohort's folder is large, and Path objects are slow)
-    except OSError:
-        return {}
-    rests = sorted(name.removeprefix(stem) for name in names if name.startswith(stem))
-    suffixes = [*_BY_SUFFIX, *filter(_EXTRACT_SUFFIX.fullmatch, rests)]
-    return {suffix: seal for suffix in suffixes if (seal := Seal.read(folder / f"{stem}{suffix}"))}
-
-
-def _obstacle(
-    folder: Path, stem: str, wanted: list[str], ours: Mapping[str, Seal], seal: Seal, empty_table: bytes
-) -> str | None:
-    """Why the files cannot have this stem."""
-    for suffix, old in ours.items():
-        if not seal.may_replace(old):
-            kind = "has been edited" if old.edited else "is a corrected result"
-            return f"{stem}{suffix} {kind if old.edited or old.corrected else 'belongs to another scan'}"
-    for suffix in wanted:
-        path = folder / f"{stem}{suffix}"
-        if suffix not in ours and os.path.lexists(path) and not _holds(path, empty_table):
-            return f"{path.name} is there already and is not a spinemark result"
-    return None
-
-
-def _holds(path: Path, content: bytes) -> bool:
-    """For our table of no vertebrae, which has no row to carry a seal."""
-    return path.is_file() and path.stat().st_size == len(content) and path.read_bytes() == content
-
-
 def _commit(files: Mapping[Path, bytes | None], last: Path) -> tuple[Path, ...]:
     """Write all the files before any takes its name, and name `last` last. None removes a file."""
     contents = {path: content for path, content in files.items() if content is not None}
-    with ExitStack() as stack:
-        for path in sorted(contents, key=lambda path: path != last):  # The stack unwinds in reverse.
-            stack.enter_context(whole_file(path)).write_bytes(sealed(contents[path]))
-        for path in files.keys() - contents.keys():
-            path.unlink(missing_ok=True)
+    new = [path for path in contents if not os.path.lexists(path)]
+    try:
+        with ExitStack() as stack:
+            for path in sorted(contents, key=lambda path: path != last):  # The stack unwinds in reverse.
+                stack.enter_context(whole_file(path)).write_bytes(sealed(contents[path]))
+            for path in files.keys() - contents.keys():
+                path.unlink(missing_ok=True)
+    except OutputError:
+        for path in filter(os.path.lexists, new):
+            path.unlink()
+        raise
     return tuple(contents)

@@ -12,6 +12,7 @@ INK: Colour = (16, 19, 24)
 WHITE: Colour = (238, 241, 245)
 GREY: Colour = (158, 167, 179)
 _OVERSAMPLING = 4
+_NOT_IN_FONT = str.maketrans("×−–", "x--")
 
 
 @functools.cache
@@ -22,7 +23,7 @@ def font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
 
 def wrapped(text: str, size: int, width_px: int) -> list[str]:
     lines: list[str] = []
-    for word in text.split():
+    for word in text.translate(_NOT_IN_FONT).split():
         if lines and font(size).getlength(f"{lines[-1]} {word}") <= width_px:
             lines[-1] += f" {word}"
         else:

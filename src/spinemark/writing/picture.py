@@ -4,6 +4,7 @@ import io
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image, PngImagePlugin
 
 from spinemark.labels import Labels
@@ -81,7 +82,7 @@ def _remarks(spine: Spine) -> list[tuple[str, Colour]]:
         changes = [
             (tag, new) for tag, new in zip(spine.tags, other.levels, strict=True) if new and new != tag
         ]
-        how = f", in which {changes[0][0]} is {changes[0][1]}" if changes else ""
+        how = f", in which the body marked {changes[0][0]} is {changes[0][1]}" if changes else ""
         remarks.append((f"Runner-up ({other.probability:.0%}): {_run(other.levels)}{how}.", WHITE))
     if spine.corrections:
         remarks.append(("A user has set or confirmed the numbering.", WHITE))
@@ -120,8 +121,8 @@ def _mark_frame(pen: Pen, view: View, height: int) -> None:
 
 
 def _mark_spine(pen: Pen, view: View, spine: Spine, labels: Labels | None) -> None:
-    def project(points_lps: object) -> np.ndarray:
-        return view.project(points_lps) - (view.left, 0)  # type: ignore[arg-type]
+    def project(points_lps: ArrayLike) -> np.ndarray:
+        return view.project(points_lps) - (view.left, 0)
 
     sagittal, reach = view.title == "Sagittal", 27 * view.px_per_mm
     size = int(np.clip(9 * view.px_per_mm, 11, 17))
@@ -129,12 +130,12 @@ def _mark_spine(pen: Pen, view: View, spine: Spine, labels: Labels | None) -> No
     if sagittal and spine.modality is Modality.MR:
         for disc, at in zip(spine.discs, project([disc.center for disc in spine.discs]), strict=True):
             pen.dot(at, 2, _BLUE)
-            pen.text(at + np.array([0.85 * reach, 0]), disc.level, size - 3, _BLUE)
-    for vertebra in labels.vertebrae if labels else ():
-        at = project(vertebra.center_lps)[0]
+            pen.tag(at + np.array([1.3 * reach, 0]), disc.level, size - 3, _BLUE)
+    for label in labels.vertebrae if labels else ():
+        at = project(label.center_lps)[0]
         for arm in np.array([(7, 0), (0, 7)]):
             pen.line([at - arm, at + arm], _PINK, 1.5)
-        pen.text(at + np.array([0.85 * reach, 0]), vertebra.level, size, _PINK)
+        pen.tag(at + np.array([reach, 0]), label.level, size, _PINK)
     for tag, vertebra in zip(spine.tags, spine, strict=True):
         at = project(vertebra.center)[0]
         doubtful = bool(vertebra.level) and vertebra.probability < SURE_PROBABILITY

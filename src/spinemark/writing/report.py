@@ -1,19 +1,20 @@
 """The `sr` format: a DICOM measurement report (TID 1500) of coded 3D points."""
 
 import io
+import itertools
 import uuid
 from collections.abc import Sequence
 from pathlib import Path
 
 import highdicom as hd
 import numpy as np
-from pydicom import Dataset, dcmread
+from pydicom import Dataset, config
 from pydicom.sr.codedict import codes
 
 from spinemark import __version__
 from spinemark.errors import OutputError
 from spinemark.scan import Modality, Scan
-from spinemark.spine import Spine, Status, Vertebra
+from spinemark.spine import Spine, Vertebra
 from spinemark.writing.seal import Seal
 
 # DICOM has codes for these levels. For T13, L6 and S2 it has none, and the name goes as text.
@@ -34,14 +35,8 @@ _PROCEDURES = {
     Modality.CT: hd.sr.CodedConcept("25045-6", "LN", "CT unspecified body region"),
     Modality.MR: hd.sr.CodedConcept("25056-3", "LN", "MRI unspecified body region"),
 }
-_REFERENCES = (
-    "StudyInstanceUID",
-    "SeriesInstanceUID",
-    "SOPClassUID",
-    "SOPInstanceUID",
-    "FrameOfReferenceUID",
-)
-_MAY_BE_EMPTY = (
+_CITED = ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "SOPClassUID")
+_PATIENT_AND_STUDY = (
     *("PatientID", "PatientName", "PatientBirthDate", "PatientSex"),
     *("AccessionNumber", "StudyID", "StudyDate", "StudyTime", "ReferringPhysicianName"),
 )
@@ -50,40 +45,50 @@ _SERIES_NUMBER = 9001
 
 def check_references(images: Sequence[Dataset]) -> None:
     """Refuse a series that a report could not point at."""
-    for keyword in _REFERENCES:
+    for keyword in (*_CITED, "FrameOfReferenceUID"):
         if not all(image.get(keyword) for image in images):
             raise OutputError(f"The format sr needs the series' {keyword}, which its headers lack.")
 
 
 def encode_report(spine: Spine, seal: Seal, source: Scan | Path) -> bytes:
     """An unverified report in the scan's study, made from the scan or from an earlier report on it."""
-    previous = None
     if isinstance(source, Scan):
         headers = [image.header for image in source.source.dicom.slices] if source.source.dicom else []
-        images = list({header.SOPInstanceUID: header for header in headers}.values())
-        frame_of_reference = images[0].FrameOfReferenceUID
+        previous, study, frame_of_reference = None, headers[0], headers[0].FrameOfReferenceUID
+        cited = [[header.get(keyword) for keyword in _CITED] for header in headers]
     else:
-        previous = dcmread(source)
-        images, frame_of_reference = _images_cited_by(previous)
-    try:
-        report = _report(spine, seal, images, frame_of_reference, previous)
+        previous = study = hd.sr.srread(source)
+        groups = previous.content.get_planar_roi_measurement_groups()  # type: ignore[attr-defined]
+        frame_of_reference = groups[0].roi.frame_of_reference_uid if groups else ""
+        cited = [list(uids) for uids in previous.get_evidence()]
+
+    # The patient's attributes are copied unchecked and last. Checks would refuse what anonymisers leave,
+    # and would print the values in their warnings.
+    with config.disable_value_validation():
+        report = _report(
+            spine,
+            [_stand_in(uids) for uids in dict.fromkeys(map(tuple, cited))],
+            frame_of_reference,
+            previous,
+        )
+        report.copy_patient_and_study_information(study)
+        report.add_new("SoftwareVersions", "LO", [__version__, str(seal)])
         content = io.BytesIO()
         report.save_as(content)
-    except (AttributeError, TypeError, ValueError) as error:
-        # The library's own message may quote the patient's name or a date.
-        raise OutputError(
-            "The format sr cannot be written: the study's headers are not valid DICOM."
-        ) from error
     return content.getvalue()
 
 
+def _stand_in(uids: Sequence[str]) -> Dataset:
+    """The header of a cited image, with no patient in it."""
+    image = Dataset()
+    for keyword, uid in itertools.zip_longest((*_CITED, *_PATIENT_AND_STUDY), uids):
+        setattr(image, keyword, uid)
+    return image
+
+
 def _report(
-    spine: Spine, seal: Seal, images: list[Dataset], frame_of_reference: str, previous: Dataset | None
-) -> Dataset:
-    first = Dataset()
-    first.update(images[0])
-    for keyword in _MAY_BE_EMPTY:  # Anonymisers drop these, but a report must have them.
-        first.setdefault(keyword, None)
+    spine: Spine, images: list[Dataset], frame_of_reference: str, previous: Dataset | None
+) -> hd.SOPClass:
     device = hd.sr.DeviceObserverIdentifyingAttributes(_uid("spinemark", __version__), name="spinemark")
     content = hd.sr.MeasurementReport(
         hd.sr.ObservationContext(observer_device_context=hd.sr.ObserverContext(codes.DCM.Device, device)),
@@ -95,8 +100,8 @@ def _report(
         + [_status_group(spine)],
         title=codes.DCM.ImagingMeasurementReport,
     )
-    report = hd.sr.Comprehensive3DSR(
-        evidence=[first, *images[1:]],
+    return hd.sr.Comprehensive3DSR(
+        evidence=images,
         content=content,
         series_instance_uid=previous.SeriesInstanceUID if previous else hd.UID(),
         series_number=_SERIES_NUMBER,
@@ -110,13 +115,11 @@ def _report(
         series_description=f"spinemark vertebrae, status {spine.status}",
         specific_character_set="ISO_IR 192",
     )
-    report.SoftwareVersions = [__version__, str(seal)]
-    return report
 
 
 def _point_group(
     tag: str, vertebra: Vertebra, frame_of_reference: str, spine: Spine
-) -> hd.sr.ContentSequence:
+) -> hd.sr.PlanarROIMeasurementsAndQualitativeEvaluations:
     certainty = hd.sr.Measurement(
         codes.DCM.CertaintyOfFinding, round(100 * vertebra.probability, 1), codes.UCUM.Percent
     )
@@ -128,32 +131,14 @@ def _point_group(
     )
 
 
-def _status_group(spine: Spine) -> hd.sr.ContentSequence:
+def _status_group(spine: Spine) -> hd.sr.MeasurementsAndQualitativeEvaluations:
     """A group without a region, since a report on a scan with no spine must have one too."""
     group = hd.sr.MeasurementsAndQualitativeEvaluations(
         hd.sr.TrackingIdentifier(_uid(spine.scan.fingerprint, "status"), "Numbering")
     )
-    advice = [] if spine.status is Status.NO_SPINE else ["The names are a program's, and unverified."]
-    for text in [f"Status: {spine.status}", *spine.reasons, *advice]:
+    for text in [f"Status: {spine.status}", *spine.reasons]:
         group[0].ContentSequence.append(hd.sr.TextContentItem(codes.DCM.Comment, text, "CONTAINS"))
     return group
-
-
-def _images_cited_by(report: Dataset) -> tuple[list[Dataset], str]:
-    """Stand-ins for the headers that a report was made from, and their frame of reference."""
-    images = []
-    for series in report.PertinentOtherEvidenceSequence[0].ReferencedSeriesSequence:
-        for reference in series.ReferencedSOPSequence:
-            image = Dataset()
-            image.update(report)
-            image.SeriesInstanceUID = series.SeriesInstanceUID
-            image.SOPClassUID = reference.ReferencedSOPClassUID
-            image.SOPInstanceUID = reference.ReferencedSOPInstanceUID
-            images.append(image)
-    frames = (
-        element.value for element in report.iterall() if element.keyword == "ReferencedFrameOfReferenceUID"
-    )
-    return images, next(frames, "")
 
 
 def _uid(*words: str) -> str:

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from spinemark.anatomy import REGULAR_LEVELS, parse_level
 from spinemark.errors import LabelError, ScanError
 from spinemark.files import whole_file
+from spinemark.reading.documents import read_json
 from spinemark.scan import Grid, Modality
 from spinemark.spine import Alternative, Correction, Evidence, Point, ScanRecord, Spine, Status, Vertebra
 from spinemark.writing.seal import Seal, sealed
@@ -64,12 +65,7 @@ def save_result(spine: Spine, path: str | PathLike[str]) -> None:
 
 def load_result(path: str | PathLike[str]) -> Spine:
     """The spine that a result file holds."""
-    try:
-        document = json.loads(Path(path).read_bytes())
-    except OSError as error:
-        raise LabelError(f"Cannot read {path}: {error.strerror}.") from error
-    except (ValueError, RecursionError) as error:
-        raise LabelError(f"{path} is not valid JSON: {error}.") from error
+    document = read_json(Path(path))
     if not isinstance(document, dict) or not isinstance(document.get("format"), int):
         raise LabelError(f"{path} is not a spinemark result. Make one with `spinemark locate`.")
     if document["format"] > FORMAT:

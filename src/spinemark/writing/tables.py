@@ -15,6 +15,7 @@ VERTEBRA_COLUMNS = (
     *MEASURE_NAMES,
     *("status", "reasons"),
 )
+_SEALED_COLUMNS = (*VERTEBRA_COLUMNS, "seal")
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
@@ -62,5 +63,10 @@ def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, 
 
 def encode_csv(spine: Spine, seal: Seal) -> bytes:
     """The `csv` format."""
-    rows = [row | {"seal": str(seal)} for row in vertebra_rows(spine)]
-    return encode_table((*VERTEBRA_COLUMNS, "seal"), rows)
+    return encode_table(_SEALED_COLUMNS, [row | {"seal": str(seal)} for row in vertebra_rows(spine)])
+
+
+def is_empty_csv(path: Path) -> bool:
+    """Whether a file is our table of no vertebrae, which has no row to carry a seal."""
+    content = encode_table(_SEALED_COLUMNS, [])
+    return path.is_file() and path.stat().st_size == len(content) and path.read_bytes() == content

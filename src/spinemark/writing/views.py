@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
 
-from spinemark.resampling import oriented, sample
+from spinemark.resampling import oriented
 from spinemark.scan import Modality, Scan
 from spinemark.spine import Point
 
 _TALLEST_PX, _FINEST_PX_PER_MM = 900, 3.0
 _BEYOND_ENDS_MM = 80.0
 _SPLINE_STEP_PX = 8
-_BONE_WINDOW_HU, _RIB_WINDOW_HU = (-250.0, 850.0), (0.0, 900.0)
-_RIB_DEPTHS_MM = np.arange(12.0, 49.0, 3.0)
+_BLACK_HU, _RIB_BLACK_HU, _WHITE_RANGE_HU = -200.0, 0.0, (450.0, 1200.0)
+_RIB_DEPTHS_MM = np.arange(12.0, 43.0, 3.0).tolist()
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ def thin_plate_spline(knots: np.ndarray, values: np.ndarray, points: np.ndarray)
     """
 
     def terms(at: np.ndarray) -> np.ndarray:
-        squares = ((at[:, None] - knots) ** 2).sum(axis=-1) / 1e4
+        squares = ((at[:, :1] - knots[:, 0]) ** 2 + (at[:, 1:] - knots[:, 1]) ** 2) / 1e4
         return np.hstack([squares * np.log(squares + 1e-30), np.ones((len(at), 1)), at / 100])
 
     rows = terms(knots)
@@ -81,18 +82,21 @@ def render_views(scan: Scan, centers_lps: np.ndarray, gap_px: int) -> list[tuple
     scale = min(_FINEST_PX_PER_MM, _TALLEST_PX / (bottom - top), 1.5 * _TALLEST_PX / max(width_mm, 1))
     height = max(round((bottom - top) * scale), 1)
 
-    panels, x = [], 0
+    panels: list[tuple[View, Image.Image]] = []
+    x = 0
     for title, sides, right, normal, (start, end), depths in plans:
         origin, width = start * right + top * down, max(round((end - start) * scale), 1)
         view = View(title, sides, x, width, float(scale), *(tuple(v.tolist()) for v in (origin, right, down)))
         # Sample no finer than the voxels need. Pillow enlarges more smoothly than a linear lookup does.
-        step_px = max(1.0, scale * (1.2 if len(depths) > 1 else 0.6 * scan.grid.spacing_mm.min()))
+        step_mm = 1.4 if len(depths) > 1 else min(0.8 * np.median(scan.grid.spacing_mm), 1.4)
+        step_px = max(1.0, scale * step_mm)
         size = (max(round(width / step_px), 1), max(round(height / step_px), 1))
         points = _surface(view, height, size, through, normal)
         if stack:
             points = _into_stack(points, scan, normal)
-        values = np.max([sample(scan, points + depth * normal) for depth in depths], axis=0)
-        low, high = _window(values, scan, len(depths) > 1)
+        values = np.max([_look_up(scan, points + depth * normal) for depth in depths], axis=0)
+        if not panels or len(depths) > 1:
+            low, high = _window(values, scan, len(depths) > 1)
         grey = np.clip(np.nan_to_num((values - low) / (high - low)), 0, 1) * 255
         image = Image.fromarray(grey.astype(np.uint8)).resize((width, height), Image.Resampling.BICUBIC)
         panels.append((view, image))
@@ -137,9 +141,25 @@ def _into_stack(points: np.ndarray, scan: Scan, normal: np.ndarray) -> np.ndarra
     return points + (np.clip(depths, limits.min(), limits.max()) - depths)[..., None] * normal
 
 
+def _look_up(scan: Scan, points_lps: np.ndarray) -> np.ndarray:
+    """`resampling.sample` for few points, where importing SciPy would cost more than it saves."""
+    at = np.ascontiguousarray(scan.grid.to_voxel(points_lps.reshape(-1, 3)).T, np.float32)
+    last = np.subtract(scan.grid.shape, 1, dtype=np.int32)[:, None]
+    outside = ((at < -0.5) | (at > last + 0.5)).any(axis=0)
+    share, whole = np.modf(np.clip(at, 0, last.astype(np.float32)))
+    low = whole.astype(np.intp)
+    ends = zip(low, np.minimum(low + 1, last), strict=True)
+    values = np.array([scan.voxels[corner] for corner in itertools.product(*ends)], np.float32)
+    for axis_share in share:
+        near, far = np.split(values, 2)
+        values = near + (far - near) * axis_share
+    return np.where(outside, scan.background, values).reshape(points_lps.shape[:-1])
+
+
 def _window(values: np.ndarray, scan: Scan, ribs: bool) -> tuple[float, float]:
     if scan.modality is Modality.CT and values.min() < 0:
-        return _RIB_WINDOW_HU if ribs else _BONE_WINDOW_HU
+        white = np.clip(1.1 * np.nanpercentile(values[::2, ::2], 99.5), *_WHITE_RANGE_HU)
+        return _RIB_BLACK_HU if ribs else _BLACK_HU, float(white)
     inside = values[values != scan.background]
     low, high = np.nanpercentile(inside[::3], (0.5, 99)) if inside.size else (0.0, 1.0)
     return float(low), float(high if high > low else low + 1)

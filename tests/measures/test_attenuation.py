@@ -1,0 +1,68 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+
+from spinemark.cases import load_case
+from spinemark.measures import measure
+from spinemark.reading.manifest import read_manifest
+from spinemark.scan import Scan
+from tests.support.spines import CENTERS, affines, column_scan, paint, spine_on
+
+
+def attenuation(spine, scan):
+    measures = measure(spine, scan).measures.values()
+    return [m["trabecular_hu"] for m in measures], [m["trabecular_note"] for m in measures]
+
+
+@given(affines())
+def test_the_cortex_is_left_out_on_any_grid(geometry):
+    scan = column_scan(*geometry, marrow=900)
+    for n, center in enumerate(CENTERS):
+        paint(scan, center, 9, 100 + 10 * n)
+    assert attenuation(spine_on(scan), scan) == ([100, 110, 120, 130, 140], [None] * 5)
+
+
+def test_noise_is_not_taken_for_cement_or_gas():
+    scan = column_scan()
+    scan.voxels[...] += np.random.default_rng(0).normal(0, 150, scan.grid.shape).astype(np.int16)
+    assert attenuation(spine_on(scan), scan)[0] == pytest.approx([150] * 5, abs=35)
+
+
+@pytest.mark.parametrize(
+    ("offset", "radius_mm", "value", "cause"),
+    [((15, 35, 0), 3, 3000, "metal"), ((5, -3, 0), 5, 1400, "cement"), ((0, 0, 0), 5, -900, "gas")],
+)
+def test_an_implant_empties_its_own_level_only(offset, radius_mm, value, cause):
+    scan = column_scan()
+    paint(scan, np.add(CENTERS[2], offset), radius_mm, value)
+    values, notes = attenuation(spine_on(scan), scan)
+    assert values == [150, 150, None, 150, 150]
+    assert cause in notes[2]
+
+
+def test_a_cut_or_inferred_body_is_left_empty():
+    spine = spine_on(scan := column_scan())
+    cut, inferred, whole = spine.vertebrae[:3]
+    inferred = replace(inferred, evidence=replace(inferred.evidence, inferred=True))
+    values, notes = attenuation(replace(spine, vertebrae=(replace(cut, at_edge=True), inferred, whole)), scan)
+    assert values == [None, None, 150]
+    assert "edge" in notes[0]
+    assert "inferred" in notes[1]
+
+
+def test_doubtful_units_or_thick_slices_leave_all_empty():
+    plain, thick = column_scan(), column_scan(np.diag([2.0, 2, 10, 1]), (40, 44, 17))
+    doubtful = Scan(plain.voxels, plain.voxel_to_lps, "CT", warnings=("It is not in Hounsfield units.",))
+    for scan, cause in ((doubtful, "Hounsfield"), (thick, "too thick")):
+        values, notes = attenuation(spine_on(scan), scan)
+        assert values == [None] * 5
+        assert all(cause in note for note in notes)
+
+
+def test_real_rods_empty_the_levels_that_they_span(data):
+    case = load_case(next(e for e in read_manifest(data / "ct/manifest.csv") if e.case == "4d-lung-113"))
+    spine = measure(spine_on(case.scan, case.labels.levels, case.labels.centers_lps), case.scan)
+    empty = [v.level for v in spine if v.measures["trabecular_hu"] is None]
+    assert empty == ["T7", "T8", "T9", "T10", "T11", "T12", "L1"]

@@ -1,0 +1,116 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from PIL import Image
+from scipy.interpolate import RBFInterpolator
+
+from spinemark.errors import LabelError
+from spinemark.labels import LabelledVertebra, Labels
+from spinemark.resampling import sample
+from spinemark.scan import Scan
+from spinemark.spine import Status
+from spinemark.writing import write_outputs
+from spinemark.writing.backdrop import Backdrop
+from spinemark.writing.picture import draw
+from spinemark.writing.views import _look_up, thin_plate_spline
+from tests.support.spines import CENTERS, affines, column_scan, paint, spine_on
+
+SCAN = column_scan()
+GREEN, AMBER, PINK, BLUE = (94, 224, 160), (255, 190, 60), (255, 120, 200), (120, 190, 255)
+
+
+def count(picture, colour):
+    return int((np.asarray(picture) == colour).all(axis=-1).sum())
+
+
+def grey_at(backdrop, view, points):
+    x, y = backdrop.project(points)[view].astype(int).T
+    return np.asarray(backdrop.image())[y, x]
+
+
+def test_the_spline_is_scipys():
+    rng = np.random.default_rng(0)
+    knots, values, points = rng.uniform(0, 300, (12, 2)), rng.normal(size=12), rng.uniform(0, 300, (30, 2))
+    assert np.allclose(thin_plate_spline(knots, values, points), RBFInterpolator(knots, values)(points))
+
+
+def test_the_lookup_is_the_resamplers():
+    rng = np.random.default_rng(0)
+    scan = Scan(rng.integers(0, 1000, (5, 1, 7), np.uint16), np.diag([2.0, -3, 1, 1]), "CT")
+    points = rng.uniform((-2, -2, -1), (10, 2, 8), (20, 30, 3))
+    assert np.allclose(_look_up(scan, points), sample(scan, points), atol=0.01)
+
+
+@settings(max_examples=8)
+@given(affines())
+def test_every_centre_of_a_crooked_spine_lies_in_both_views(geometry):
+    scan = column_scan(*geometry, marrow=-50)
+    centers = [(15, -12, 60), (-10, 10, 30), (-18, 14, 0), (0, -5, -30), (16, 8, -60)]
+    for center in centers:
+        paint(scan, center, 5, 1000)
+    backdrop = Backdrop.of(spine_on(scan, centers=centers), scan)
+    assert min(grey_at(backdrop, 0, centers).min(), grey_at(backdrop, 1, centers).min()) > 200
+    assert grey_at(backdrop, 0, np.add(centers, (0, 0, 12))).max() < 100
+
+
+def test_views_have_true_aspect_and_match_their_orientation_marks():
+    backdrop = Backdrop.of(spine_on(SCAN), SCAN)
+    steps = (backdrop.project(np.eye(3)) - backdrop.project([0, 0, 0])) / backdrop.views[0].px_per_mm
+    assert [view.sides for view in backdrop.views[:2]] == ["APSI", "RLSI"]
+    assert np.allclose(steps[:2], [[(0, 0), (1, 0), (0, -1)], [(1, 0), (0, 0), (0, -1)]])
+
+
+def test_an_oblique_single_mr_slice_is_shown_whole():
+    affine = np.array([[4, 0.3, 0.2, 0], [-1.2, 1, 0, 0], [-0.8, 0, 1, 0], [0, 0, 0, 1]])
+    scan = Scan(np.tile(np.arange(1.0, 121), (1, 100, 1)), affine, "MR")
+    backdrop = Backdrop.of(spine_on(scan, ("L4", "L5"), scan.grid.to_lps([(0, 50, 80), (0, 50, 45)])), scan)
+    greys = grey_at(backdrop, 0, scan.grid.to_lps([(0, 5, 30), (0, 95, 60), (0, 5, 110)]))
+    assert np.allclose(greys, np.array([30, 60, 110]) * 255 / 119, atol=10)
+
+
+@pytest.mark.parametrize("modality", ["CT", "MR"])
+@pytest.mark.parametrize("levels", [(), ("L1",), (None, None)])
+def test_few_or_unnamed_vertebrae_are_drawn(modality, levels):
+    scan = column_scan(modality=modality)
+    picture = draw(spine_on(scan, levels), scan)
+    assert (count(picture, GREEN) > 0, count(picture, AMBER) > 0) == (bool(levels), None in levels)
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1), (30, 30, 1), (4, 4, 4)])
+@pytest.mark.parametrize("modality", ["CT", "MR"])
+def test_an_empty_scan_is_drawn(shape, modality):
+    scan = Scan(np.zeros(shape), np.eye(4), modality)
+    assert draw(spine_on(scan, ()), scan).width >= 520
+
+
+def test_doubt_shows():
+    sure, doubtful = spine_on(SCAN), spine_on(SCAN, probability=0.6)
+    review = replace(sure, status=Status.REVIEW, reasons=("No landmark is in view. " * 20,))
+    assert count(draw(sure, SCAN), AMBER) == 0 < count(draw(doubtful, SCAN), AMBER)
+    assert count(draw(review, SCAN), GREEN) == 0
+    assert draw(review, SCAN).height > draw(sure, SCAN).height + 40
+
+
+def test_boxes_discs_and_labels_are_drawn():
+    scan = column_scan(modality="MR")
+    boxes = np.array(CENTERS)[:, None] + [(0, -15, 10), (0, 15, 10), (0, 15, -10), (0, -15, -10)]
+    labels = Labels((LabelledVertebra("L1", np.add(CENTERS[0], 5)),))
+    plain, marked = draw(spine_on(scan), scan), draw(spine_on(scan, corners=boxes), scan, labels)
+    assert count(plain, BLUE) > 0
+    assert count(plain, PINK) == 0 < count(marked, PINK)
+    assert count(marked, GREEN) > count(plain, GREEN) + 300
+
+
+def test_the_png_is_valid_and_keeps_its_backdrop(tmp_path):
+    (path,) = write_outputs(spine_on(SCAN), SCAN, tmp_path, "scan", "png").paths
+    with Image.open(path) as picture:
+        picture.verify()
+    assert Backdrop.read(path) == Backdrop.of(spine_on(SCAN), SCAN)
+
+
+def test_a_foreign_png_has_no_backdrop(tmp_path):
+    Image.new("L", (4, 4)).save(tmp_path / "a.png")
+    with pytest.raises(LabelError, match="not a picture made by spinemark"):
+        Backdrop.read(tmp_path / "a.png")

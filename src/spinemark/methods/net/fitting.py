@@ -1,0 +1,34 @@
+"""Training the networks of one modality."""
+
+from collections.abc import Sequence
+
+from spinemark.cases import Case
+from spinemark.errors import ModelError
+from spinemark.methods import FitOptions
+from spinemark.methods.net import losses, networks
+from spinemark.methods.net.ct_samples import ColumnSampler, TubeSampler
+from spinemark.methods.net.mr_samples import SliceSampler
+from spinemark.methods.net.trainer import Stage, export, train
+from spinemark.model import Model
+from spinemark.scan import Modality
+
+COLUMN = Stage(
+    "column", networks.ColumnNet, ColumnSampler, losses.column_loss, 3000, 6, (1, 1, 16, 16, 16), (2, 3, 4)
+)
+TUBE = Stage("tube", networks.TubeNet, TubeSampler, losses.tube_loss, 6000, 6, (1, 1, 16, 48, 64), (0, 2))
+SLICE = Stage(
+    "slice", networks.SliceNet, SliceSampler, losses.slice_loss, 6000, 12, (1, 3, 64, 64), (0, 2, 3)
+)
+STAGES = {Modality.CT: (COLUMN, TUBE), Modality.MR: (SLICE,)}
+
+
+def fit(cases: Sequence[Case], options: FitOptions) -> Model:
+    cases = [case for case in cases if case.labels.vertebrae]
+    modalities = {case.scan.modality for case in cases}
+    if options.start_from:
+        modalities.add(options.start_from.modality)
+    if len(modalities) != 1 or not cases:
+        raise ModelError("The networks train on labelled scans of one modality, CT or MR, at a time.")
+    (modality,) = modalities
+    arrays = {stage.name: export(stage, train(stage, cases, options)) for stage in STAGES[modality]}
+    return Model("net", modality, arrays)

@@ -1,0 +1,89 @@
+"""Sagittal MR: every slice votes for bodies and discs."""
+
+import numpy as np
+
+from spinemark.candidates import Candidates
+from spinemark.methods.net import layout, runtime
+from spinemark.model import Model
+from spinemark.resampling import oriented, rescaled
+from spinemark.scan import Scan
+
+EVIDENCE_WEIGHT = 0.3
+"""Neighbours' evidence is far from independent, so the chain gets only a share of it."""
+SMALLEST_LUMBAR_GAP_MM = 23.0
+_VOTE_REACH_MM = np.array([25.0, 9.0, 7.0])
+_MOST_VOTES = 4000
+_MARGIN = 8
+
+
+class MrDetector:
+    def __init__(self, model: Model, threads: int) -> None:
+        self._network = runtime.Network(model, "slice", threads)
+
+    def detect(self, scan: Scan) -> Candidates:
+        stack = oriented(scan)
+        step_mm = layout.SLICE_STEP_MM if stack.grid.shape[0] > 1 else stack.grid.spacing_mm[0]
+        stack = rescaled(stack, (step_mm, layout.SLICE_MM, layout.SLICE_MM))
+        cells = self._cells(stack)
+        # Rows: across the stack, backward and upward, each 1 mm long.
+        axes = stack.voxel_to_lps[:3, :3].T / stack.grid.spacing_mm[:, None]
+
+        centers, presence, bodies = _elected(stack, cells, layout.BODY, layout.OFFSET, axes)
+        if not len(centers):
+            return Candidates.none(scan.grid)
+        discs, disc_presence, _ = _elected(stack, cells, layout.DISC, layout.DISC_OFFSET, axes)
+        discs = discs[disc_presence > 0]
+        gaps = np.linalg.norm(np.diff(centers[presence > 0], axis=0), axis=1)
+        small = bool(len(gaps)) and np.median(gaps) < SMALLEST_LUMBAR_GAP_MM
+        doubts = (
+            "The vertebrae are too small for an adult's lumbar spine, the only part that MR is named in.",
+        )
+        corners = _corners(centers, bodies[:, layout.BOX], axes)
+        return Candidates(
+            centers,
+            presence,
+            EVIDENCE_WEIGHT * runtime.log_softmax(bodies[:, layout.LEVEL]),
+            scan.grid,
+            corners_lps=corners,
+            discs_lps=discs,
+            transitional=(np.linalg.norm(corners[:, 2:].mean(axis=1)[:, None] - discs, axis=2) < 12).any(
+                axis=1
+            ),
+            doubts=runtime.flip_doubts(bodies, presence) + (doubts if small else ()),
+            needs_sacrum=bool(small),
+        )
+
+    def _cells(self, stack: Scan) -> np.ndarray:
+        """The network's output for each slice, (slices, backward, upward, channels)."""
+        voxels = np.maximum(stack.voxels, 0)
+        voxels = np.pad(
+            voxels / max(layout.mr_scale(voxels), 1e-30), ((0, 0), (_MARGIN,) * 2, (_MARGIN,) * 2)
+        )
+        voxels = runtime.padded(voxels, (1, layout.SLICE_MULTIPLE, layout.SLICE_MULTIPLE), 0)
+        threes = np.clip(np.arange(len(voxels))[:, None] + (-1, 0, 1), 0, len(voxels) - 1)
+        return np.moveaxis(np.concatenate([self._network(voxels[three][None])[0] for three in threes]), 1, -1)
+
+
+def _elected(
+    stack: Scan, cells: np.ndarray, logit: int, offset: slice, axes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The points that cells vote for, head to foot, with their presence and the voters' mean output."""
+    indices = np.argwhere(cells[..., logit] > runtime.LEAST_LOGIT)
+    indices = indices[np.argsort(-cells[(*indices.T, logit)])[:_MOST_VOTES]]
+    voters = cells[tuple(indices.T)]
+    pixels = layout.SLICE_STRIDE * (indices[:, 1:] + 0.5) - 0.5 - _MARGIN
+    # Only where a slice has neighbours can it tell on which side of it the centre lies.
+    free = min(offset.stop - offset.start, 3 if stack.grid.shape[0] > 1 else 2)
+    votes = stack.grid.to_lps(np.c_[indices[:, 0], pixels])
+    votes += layout.OFFSET_UNIT_MM * voters[:, offset][:, -free:] @ axes[-free:]
+    weights, best = runtime.elect(votes / _VOTE_REACH_MM, voters[:, logit])
+    order = np.argsort(-(weights @ votes)[:, 2])
+    order = order[(stack.grid.depth_mm(weights[order] @ votes)[:, 1:] > 0).all(1)]
+    return weights[order] @ votes, runtime.presence(best[order]), weights[order] @ voters
+
+
+def _corners(centers: np.ndarray, boxes: np.ndarray, axes: np.ndarray) -> np.ndarray:
+    heights, widths = layout.BOX_UNIT_MM * np.exp(boxes[:, :2].T)[..., None]
+    cos, sin = np.cos(boxes[:, 2:]), np.sin(boxes[:, 2:])
+    back, up = widths / 2 * (cos * axes[1] + sin * axes[2]), heights / 2 * (cos * axes[2] - sin * axes[1])
+    return centers[:, None] + np.stack([up - back, up + back, back - up, -back - up], axis=1)

@@ -1,0 +1,71 @@
+"""What the makers of training samples share."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+import torch
+
+from spinemark.anatomy import class_index
+from spinemark.cases import Case
+from spinemark.methods.net import layout
+from spinemark.scan import Scan
+
+Sample = dict[str, np.ndarray]
+FLIP_CHANCE = 0.05
+
+
+class Sampler(Protocol):
+    """Makes a network's `input` and its targets, each with a `_weight`, afresh on every call."""
+
+    def __call__(self, rng: np.random.Generator) -> Sample: ...
+
+
+def values_at(scan: Scan, points_lps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Trilinear values of a float32 scan at float32 points (a, b, c, 3), faster than `resampling.sample`.
+
+    Outside the image its border repeats. The second array, (a, b, c, 3), says along which axes that is so.
+    """
+    shape, to_voxel = np.array(scan.grid.shape), np.linalg.inv(scan.voxel_to_lps)[:3]
+    to_voxel[:, 3] += 0.5 - shape / 2
+    to_unit = (to_voxel * 2 / shape[:, None])[::-1].astype(np.float32)
+    places = mapped(points_lps, to_unit[:, :3].T, to_unit[:, 3])
+    volume, grid = torch.from_numpy(scan.voxels)[None, None], torch.from_numpy(places)[None]
+    values = torch.nn.functional.grid_sample(volume, grid, "bilinear", "border", False)
+    return values[0, 0].numpy(), (np.abs(places) > 1)[..., ::-1]
+
+
+def mapped(points: np.ndarray, matrix: np.ndarray, shift: np.ndarray) -> np.ndarray:
+    """`points @ matrix + shift` in float32, without NumPy's slow loops over an axis of three."""
+    rows = (points.reshape(-1, 3) @ matrix.astype(np.float32)).reshape(-1, 3 * points.shape[-2])
+    rows += np.tile(shift.astype(np.float32), points.shape[-2])
+    return rows.reshape(points.shape)
+
+
+def classes_of(case: Case) -> np.ndarray:
+    return np.array([class_index(level) for level in case.labels.levels])
+
+
+def rarity_of_classes(cases: Sequence[Case]) -> np.ndarray:
+    """A weight for each class that partly evens out how often they are labelled."""
+    counts = np.bincount(np.concatenate([classes_of(case) for case in cases]), minlength=layout.CLASSES)
+    return np.maximum(counts, 1) ** -0.5
+
+
+def pick(rng: np.random.Generator, weights: np.ndarray) -> int:
+    return int(rng.choice(len(weights), p=weights / weights.sum()))
+
+
+def random_flips(rng: np.random.Generator) -> np.ndarray:
+    """Whether a sample is to be upside down, and mirrored front to back."""
+    return rng.random(2) < FLIP_CHANCE
+
+
+def random_size(rng: np.random.Generator, spread: float) -> float:
+    """How many mm of the patient a mm of the sample covers. Now and then it makes a child of them."""
+    return rng.uniform(1.15, 1.5) if rng.random() < 0.07 else float(np.exp(rng.normal(0, spread)))
+
+
+def within(distance_mm: np.ndarray, radius_mm: np.ndarray | float) -> np.ndarray:
+    """1 inside a radius and 0 outside, with a soft edge."""
+    return np.clip(0.5 + (radius_mm - distance_mm) / 3, 0, 1)

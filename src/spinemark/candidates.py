@@ -31,8 +31,6 @@ class Candidates:
     """(n, n) cost, in log units, of candidate j being the next body below candidate i. May be infinite."""
     discs_lps: np.ndarray | None = None
     """(m, 3) discs that the method saw for itself."""
-    transitional: np.ndarray | None = None
-    """(n,) whether the body shows the sign of a transition: in CT a stub of a rib, in MR a disc below it."""
     doubts: tuple[str, ...] = ()
     """The method's own doubts, as full sentences. Any of them forces `review`."""
     needs_sacrum: bool = False
@@ -48,7 +46,6 @@ class Candidates:
             "level_evidence": (count, len(REGULAR_LEVELS)),
             "corners_lps": (count, 4, 3),
             "pair_cost": (count, count),
-            "transitional": (count,),
         }
         for name, expected in shapes.items():
             array = getattr(self, name)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
@@ -12,9 +13,11 @@ from spinemark.anatomy import parse_level
 from spinemark.candidates import Candidates
 from spinemark.errors import ScanError, UsageError
 from spinemark.measures import measure
+from spinemark.measures.ribs import stub_ribs
 from spinemark.methods import DEFAULT_METHOD, Detector, available_cores, method_named
 from spinemark.model import SHIPPED, Model
-from spinemark.numbering import Calibration, anchor, number
+from spinemark.numbering import Calibration, anchor, describe
+from spinemark.numbering.count import Count, count
 from spinemark.reading import read_scan
 from spinemark.resampling import oriented
 from spinemark.scan import Modality, Scan
@@ -57,13 +60,20 @@ class Locator:
         """Name the vertebrae in a file, a DICOM folder, a `Scan`, or a SimpleITK or nibabel image."""
         _check_anchors(anchors or {})
         scan = read_scan(source, modality=modality, series=series)
-        candidates, model = self.detect(scan), self.model_for(scan.modality)
-        spine = number(
-            Spine.blank(scan, self.method, model.digest), candidates, Calibration.of(model, scan.modality)
+        counted, model = self.count(scan), self.model_for(scan.modality)
+        spine = describe(
+            Spine.blank(scan, self.method, model.digest), counted, Calibration.of(model, scan.modality)
         )
         return measure(anchor(spine, anchors) if anchors else spine, scan)
 
     __call__ = locate
+
+    def count(self, scan: Scan) -> Count | None:
+        """The bodies and their numberings, before calibration. None if there is no spine."""
+        counted = count(self.detect(scan))
+        if counted is None or scan.modality is not Modality.CT:
+            return counted
+        return replace(counted, stub_ribs=tuple(stub_ribs(scan, counted.names, counted.bodies.centers_lps)))
 
     def detect(self, scan: Scan) -> Candidates:
         """What the method sees, before anything is counted."""

@@ -25,6 +25,15 @@ def oriented(scan: Scan) -> Scan:
     return scan.with_voxels(voxels, affine)
 
 
+def around(scan: Scan, points_lps: np.ndarray) -> Scan:
+    """The smallest block of the scan, not copied, that holds the points (..., 3) or comes nearest to them."""
+    indices, last = scan.grid.to_voxel(points_lps).reshape(-1, 3), np.subtract(scan.grid.shape, 1)
+    low, high = np.clip([np.floor(indices.min(axis=0)), np.ceil(indices.max(axis=0))], 0, last).astype(int)
+    affine = scan.voxel_to_lps.copy()
+    affine[:3, 3] = scan.grid.to_lps(low)
+    return scan.with_voxels(scan.voxels[tuple(map(slice, low, high + 1))], affine)
+
+
 def coarsened(scan: Scan, spacing_mm: ArrayLike) -> Scan:
     """A float32 scan, smoothed and thinned to `spacing_mm` along each array axis that is clearly finer.
 

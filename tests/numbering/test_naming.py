@@ -92,12 +92,14 @@ def test_a_method_that_needs_the_sacrum_leaves_bodies_unnamed_without_it():
     assert (len(spine), spine.levels, spine.discs, spine.status) == (4, (), (), "review")
 
 
-@pytest.mark.parametrize(
-    ("modality", "index", "words"), [("CT", 1, "stub of a rib"), ("MR", 7, "disc below S1")]
-)
-def test_a_transitional_sign_forces_review(modality, index, words):
-    spine = numbered(candidates_like(run_of("T11", "S1"), transitional=np.arange(8) == index), modality)
-    assert words in spine.reasons[0]
+@pytest.mark.parametrize(("body", "status"), [(-2, "ok"), (-1, "review")])
+def test_a_disc_below_s1_forces_review(body, status):
+    plain = candidates_like(run_of("T11", "S1"))
+    corners = plain.centers_lps[:, None] + [(0, -15, 12), (0, 15, 12), (0, 15, -12), (0, -15, -12)]
+    disc = plain.centers_lps[[body]] + (0, 2, -15)
+    spine = numbered(replace(plain, corners_lps=corners, discs_lps=disc), "MR")
+    assert spine.status == status
+    assert (spine.discs[-1].center == pytest.approx(disc[0], abs=0.01)) == (status == "ok")
 
 
 def test_a_missing_calibration_or_any_doubt_forces_review():

@@ -6,8 +6,8 @@ import numpy as np
 
 from spinemark.anatomy import REGULAR_LEVELS, class_index
 from spinemark.candidates import Candidates
-from spinemark.numbering import Calibration, number, prior
-from spinemark.numbering.count import SIGNS
+from spinemark.numbering import Calibration, describe, prior
+from spinemark.numbering.count import SIGNS, count
 from spinemark.scan import Grid, Scan
 from spinemark.spine import Spine
 
@@ -33,4 +33,4 @@ def candidates_like(looks, sharpness=3.0, size=1.0, **more):
 def numbered(candidates, modality="CT", calibration=CHAIN_ONLY, warnings=()):
     view = candidates.view
     scan = Scan(np.zeros(view.shape, np.int16), view.voxel_to_lps, modality, warnings=warnings)
-    return number(Spine.blank(scan, "net", "sha256:0"), candidates, calibration)
+    return describe(Spine.blank(scan, "net", "sha256:0"), count(candidates), calibration)

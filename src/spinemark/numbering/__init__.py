@@ -2,6 +2,6 @@
 
 from spinemark.numbering.calibration import Calibration
 from spinemark.numbering.corrections import accept, adopt, anchor, renumber, shift
-from spinemark.numbering.naming import number
+from spinemark.numbering.naming import describe
 
-__all__ = ["Calibration", "accept", "adopt", "anchor", "number", "renumber", "shift"]
+__all__ = ["Calibration", "accept", "adopt", "anchor", "describe", "renumber", "shift"]

@@ -53,17 +53,12 @@ class Bodies:
         return np.where(self.inferred[:, None], 0, self._between(relative(self.candidates.level_evidence)))
 
     @property
-    def transitional(self) -> np.ndarray:
-        signs = self.candidates.transitional
-        return np.zeros(len(self), bool) if signs is None else self._between(signs.astype(float)) == 1
-
-    @property
     def corners_lps(self) -> np.ndarray | None:
         corners = self.candidates.corners_lps
         return None if corners is None else self._between(corners)
 
     def at_edge(self, modality: Modality) -> np.ndarray:
-        """Which bodies the image cuts. A sagittal MR stack is seldom as wide as a body, so its sides do not count."""
+        """Which bodies the image cuts. An MR stack is often narrower than a body: its sides do not count."""
         centers, view = self.centers_lps, self.candidates.view
         line = Centerline(centers)
         half_sizes = (
@@ -86,6 +81,14 @@ class Bodies:
             close = distances.min(axis=1) < 0.3 * np.linalg.norm(np.diff(centers, axis=0), axis=1)
             discs[close] = seen[distances.argmin(axis=1)][close]
         return discs
+
+    def has_disc_below(self, index: int) -> bool:
+        """Whether the method saw a disc at a body's lower end plate."""
+        corners, seen = self.corners_lps, self.candidates.discs_lps
+        if corners is None or seen is None:
+            return False
+        height_mm = np.linalg.norm(corners[index, 0] - corners[index, 3])
+        return bool((np.linalg.norm(seen - corners[index, 2:].mean(axis=0), axis=1) < 0.45 * height_mm).any())
 
     def named(
         self, names: Sequence[str | None], probabilities: np.ndarray, modality: Modality, file_grid: Grid

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,6 +27,8 @@ class Count:
     """Numberings of these bodies with their probabilities, the best first."""
     probabilities: np.ndarray
     """Of each name in the best numbering, over all paths, before calibration."""
+    stub_ribs: tuple[str, ...] = ()
+    """The levels that a look at the scan showed to be transitional."""
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -37,7 +40,7 @@ class Count:
         chain = np.clip(self.probabilities, 1e-5, 1 - 1e-5)
         presence = np.minimum(bodies.presence, 8)
         agreement = bodies.level_evidence[np.arange(len(names)), [class_index(name) for name in names]]
-        usual = [prior.gap_mm(*pair) for pair in zip(names, names[1:], strict=False)]
+        usual = [prior.gap_mm(*pair) for pair in itertools.pairwise(names)]
         stretch = (
             np.log(np.linalg.norm(np.diff(bodies.centers_lps, axis=0), axis=1) / usual) if usual else [0]
         )

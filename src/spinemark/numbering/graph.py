@@ -113,7 +113,7 @@ def _steps() -> tuple[list[Step], list[Step]]:
     for names, following in ((THORACIC, regular["L1"]), (LUMBAR, regular["S1"])):
         usual = names[:-1]
         more = [State(name, looks) for name, looks in zip(names[1:], usual, strict=True)]
-        fewer = [State(name, looks) for name, looks in zip(usual[1:-1], usual[2:], strict=True)]
+        fewer = [State(name, looks) for name, looks in itertools.pairwise(usual[1:])]
         lanes += [[*more, following], [*fewer, following]]
         for entries in (more, [*fewer, following]):
             log_prior = VARIANT_LOG_PRIOR - np.log(len(entries))

@@ -1,23 +1,18 @@
-"""From candidates to a spine with names, probabilities and a status."""
+"""From a count to a spine with names, probabilities and a status."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from spinemark.candidates import Candidates
 from spinemark.numbering import reasons
 from spinemark.numbering.calibration import Calibration
-from spinemark.numbering.count import Count, count
+from spinemark.numbering.count import Count
 from spinemark.numbering.graph import Numbering, variants_in
 from spinemark.spine import Alternative, Spine, Status
 
 
-def number(blank: Spine, candidates: Candidates, calibration: Calibration | None) -> Spine:
-    """Fill a spine, which so far says only where it comes from, with the vertebrae among the candidates."""
-    return describe(blank, count(candidates), calibration)
-
-
 def describe(blank: Spine, counted: Count | None, calibration: Calibration | None) -> Spine:
+    """Fill a spine, which so far says only where it comes from, with what was counted."""
     if counted is None:
         return replace(blank, status=Status.NO_SPINE, reasons=(reasons.NO_SPINE, *blank.scan.warnings))
     bodies, names, modality = counted.bodies, counted.names, blank.modality
@@ -37,9 +32,11 @@ def describe(blank: Spine, counted: Count | None, calibration: Calibration | Non
     doubts += [
         *reasons.no_landmark(vertebrae, modality),
         *reasons.variant(names),
-        *reasons.transitional(names, bodies.transitional.tolist(), modality),
+        *map(reasons.stub_rib, counted.stub_ribs),
         *reasons.gaps(vertebrae),
     ]
+    if "S1" in names and bodies.has_disc_below(names.index("S1")):
+        doubts.append(reasons.SACRAL_DISC)
     if calibration and probabilities.min() < calibration.threshold:
         doubts.append(reasons.unsure(vertebrae, alternatives))
     status = Status.REVIEW if doubts else Status.OK

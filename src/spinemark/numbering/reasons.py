@@ -10,6 +10,9 @@ NO_SPINE = "No spine was found in this scan."
 NO_SACRUM = "The sacrum was not found, so there is nothing to count from: the vertebrae are left unnamed."
 UNCALIBRATED = "This model has no calibration for this kind of scan, so it cannot say how sure its names are."
 UNCHAINED = "The names were chosen one by one, without counting along the spine, so their order is unchecked."
+SACRAL_DISC = (
+    "There is a well-formed disc below S1: it may be a transitional vertebra, which some would call L5."
+)
 
 _CT_LANDMARKS = {"C2", "T1", "T12", "T13", "S1"}
 
@@ -18,9 +21,7 @@ def no_landmark(vertebrae: Sequence[Vertebra], modality: Modality) -> list[str]:
     names = tuple(vertebra.level for vertebra in vertebrae)
     if modality is Modality.MR:
         if not any(vertebra.level == "S1" and not vertebra.at_edge for vertebra in vertebrae):
-            return [
-                "No landmark is in view: the top of the sacrum, which MR is counted from, is missing or cut off."
-            ]
+            return ["No landmark is in view: the sacrum, which MR is counted from, is missing or cut off."]
     elif not _CT_LANDMARKS.intersection(names) and "11 thoracic" not in variants_in(names):
         return ["No landmark is in view to count from: no dens, first rib, last rib or sacrum."]
     return []
@@ -38,24 +39,11 @@ def gaps(vertebrae: Sequence[Vertebra]) -> list[str]:
     missed = [vertebra.level or "a vertebra" for vertebra in vertebrae if vertebra.evidence.inferred]
     if not missed:
         return []
-    return [
-        f"There is a gap in the chain: {', '.join(missed)} could not be seen, and is placed between its neighbours."
-    ]
+    return [f"There is a gap in the chain: {', '.join(missed)} was not seen, only inferred from the spacing."]
 
 
-def transitional(names: Numbering, signs: Sequence[bool], modality: Modality) -> list[str]:
-    marked = [name for name, sign in zip(names, signs, strict=True) if sign]
-    if modality is Modality.MR:
-        if "S1" in marked:
-            return [
-                "There is a well-formed disc below S1: this may be a transitional vertebra, which some would call L5."
-            ]
-        return []
-    return [
-        f"{name} seems to have only a stub of a rib: it is transitional, and may be read as thoracic or as lumbar."
-        for name in marked
-        if name in ("T12", "T13", "L1")
-    ]
+def stub_rib(name: str) -> str:
+    return f"{name} seems to have a stub of a rib: it is transitional, and may be thoracic or lumbar."
 
 
 def unsure(vertebrae: Sequence[Vertebra], alternatives: Sequence[Alternative]) -> str:
@@ -64,7 +52,7 @@ def unsure(vertebrae: Sequence[Vertebra], alternatives: Sequence[Alternative]) -
     if alternatives and alternatives[0].probability > (1 - vertebrae[weakest].probability) / 4:
         rival = alternatives[0].levels
         if counts := variants_in(rival):
-            return f"The landmarks may disagree: there could be {' and '.join(counts)} vertebrae ({name} is {chance}% sure)."
+            return f"The landmarks may disagree: there could be {' and '.join(counts)} vertebrae."
         if rival[weakest] != name:
-            return f"The count is not certain: the vertebra called {name} ({chance}% sure) could be {rival[weakest]}."
+            return f"The count is not certain: {name} ({chance}% sure) could be {rival[weakest]}."
     return f"The vertebrae are not seen clearly enough to be sure of the count ({name} is {chance}% sure)."

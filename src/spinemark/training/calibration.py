@@ -16,7 +16,7 @@ from spinemark.locator import Locator
 from spinemark.metrics import ScanScore, Verdict, score
 from spinemark.model import Model
 from spinemark.numbering.calibration import Calibration
-from spinemark.numbering.count import SIGNS, Count, count
+from spinemark.numbering.count import SIGNS, Count
 from spinemark.numbering.naming import describe
 from spinemark.scan import Modality
 from spinemark.spine import Spine, Status
@@ -71,7 +71,7 @@ def run_trials(model: Model, cases: Sequence[Case], seed: int = 0, effort: float
         for turn, (kind, make) in enumerate(makers[: _rounds(cases, effort)]):
             made = make(case, np.random.default_rng([seed, index, turn]))
             blank = Spine.blank(made.scan, locator.method, model.digest)
-            yield Trial(case.patient, kind, blank, count(locator.detect(made.scan)), made.labels)
+            yield Trial(case.patient, kind, blank, locator.count(made.scan), made.labels)
 
 
 def fit(trials: Sequence[Trial]) -> Calibration:
@@ -105,8 +105,9 @@ def _rounds(cases: Sequence[Case], effort: float) -> int:
 
 
 def _regress(signs: np.ndarray, right: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, float]:
-    """Weights and bias. Errors are few, so the fit is drawn towards the chain's own word, and no sign may count
-    against a name by being sounder. Each scan has one vote, since its names are right or wrong together.
+    """Weights and bias. Each scan has one vote, since its names are right or wrong together.
+
+    Errors are few, so the fit is drawn towards the chain's own word, and no weight may be negative.
     """
     means = signs.mean(axis=0) * [sign != "chain" for sign in SIGNS]
     design, sides = np.c_[signs - means, np.ones(len(signs))], np.where(right, 1, -1)

@@ -56,7 +56,7 @@ def find_column(scan: Scan, network: Network) -> Column | None:
 
 
 def trace(gains: np.ndarray) -> np.ndarray:
-    """The cells (n, 3) of the path, one cell a slice along the last axis, that gains most. Moving aside costs."""
+    """The cells (n, 3) of the path, one a slice of the last axis, that gains most. Moving aside costs."""
     totals, reach = np.moveaxis(gains, 2, 0).copy(), _MOVES[-1]
     for height in range(1, len(totals)):
         arriving = totals[height - 1]

@@ -20,7 +20,7 @@ _SAMPLES_A_RENEWAL = 40
 
 
 class _Pool:
-    """Diseased copies of the cases. One takes too long to make for a single sample, so they are renewed in turn."""
+    """Diseased copies of the cases. They are slow to make, so each serves many samples."""
 
     def __init__(self, cases: Sequence[Case], spacing_mm: float) -> None:
         self._cases = [replace(case, scan=coarsened(case.scan, CT_WORKING_MM)) for case in cases]
@@ -115,7 +115,7 @@ class ColumnSampler:
         classes = sampling.classes_of(case)[np.abs(arcs[:, None] - line.arcs_of(centers)).argmin(axis=1)]
 
         def towards_line(stride: int) -> tuple[np.ndarray, ...]:
-            """For each cell: the offset to the line, whether it is at the line's height, in view, and how high."""
+            """Each cell's offset to the line, whether it is beside the line and in view, and its height."""
             x, y, z = (
                 layout.COLUMN_MM * (layout.cell_positions(n // stride, stride) - (n - 1) / 2)
                 for n in COLUMN_PATCH
@@ -153,7 +153,7 @@ def _sections(
     arcs = stretch * layout.TUBE_MM * (np.arange(TUBE_SECTIONS) - TUBE_SECTIONS / 2)
     arcs += center_arcs[focus] + rng.uniform(-40, 40)
     if len(centers) > 3 and rng.random() < 0.15:
-        # With a level repeated or dropped, counting from a neighbour does not pay: each body must be known by itself.
+        # With a level repeated or dropped, counting from a neighbour does not pay.
         level = int(np.clip(focus, 1, len(centers) - 2))
         height = (center_arcs[level + 1] - center_arcs[level - 1]) / 2
         change = rng.choice([-1, 1])

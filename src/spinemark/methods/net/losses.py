@@ -1,4 +1,4 @@
-"""How far a network's output is from its targets. Every target comes with a weight, 0 where nothing is known."""
+"""How far a network's output is from its targets. Each target has a weight, 0 where nothing is known."""
 
 from torch import Tensor
 from torch.nn import functional

@@ -46,9 +46,6 @@ class MrDetector:
             scan.grid,
             corners_lps=corners,
             discs_lps=discs,
-            transitional=(np.linalg.norm(corners[:, 2:].mean(axis=1)[:, None] - discs, axis=2) < 12).any(
-                axis=1
-            ),
             doubts=runtime.flip_doubts(bodies, presence) + (doubts if small else ()),
             needs_sacrum=bool(small),
         )

@@ -147,7 +147,7 @@ class SliceSampler:
         }
 
     def _nearest(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For each output cell: the nearest point in the plane, the offset (3, ...) to it, and how far it is."""
+        """For each output cell: the nearest point in the plane, the offset (3, ...) and the distance."""
         back, up = self._cells[:, 0, 1], self._cells[0, :, 2]
         squares = (points[:, 1] - back[:, None])[:, None] ** 2 + (points[:, 2] - up[:, None]) ** 2
         nearest = squares.argmin(axis=2)
@@ -156,7 +156,7 @@ class SliceSampler:
 
 
 def _field_of_view(places: np.ndarray, centers: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Which pixels are kept. The cut is often near the lowest body, lest the image's edge pass for the sacrum."""
+    """Which pixels are kept. A cut near the lowest body teaches that an edge is not a sacrum."""
     footward = np.sign(centers[-1, 2] - centers[0, 2])
     depth, back = places[..., 2] * footward, places[..., 1]
     keep = np.ones(depth.shape, bool)

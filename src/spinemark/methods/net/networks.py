@@ -89,7 +89,7 @@ class TubeNet(nn.Module):
     def forward(self, tube: Tensor) -> tuple[Tensor, ...]:
         fine = self.fine(tube)
         cells = self.along(self.coarse(fine).flatten(2)).float()
-        # The centre within a section is a weighted vote of its cells, which is learnt far sooner than a regression.
+        # A section's cells vote for the centre, which keeps its place in the image.
         votes = self.votes(fine).float()
         weights = votes[:, :1].flatten(3).softmax(dim=3)
         center = (weights * (votes[:, 1:] + self.places).flatten(3)).sum(dim=3)

@@ -79,7 +79,7 @@ def train(stage: Stage, cases: Sequence[Case], options: FitOptions) -> nn.Module
 
 
 def export(stage: Stage, network: nn.Module) -> np.ndarray:
-    """The network as the bytes of an ONNX file. Its weights keep their names, so that it can be fine-tuned."""
+    """The network as the bytes of an ONNX file. Its weights keep their names, for fine-tuning."""
     stream = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
@@ -96,7 +96,7 @@ def export(stage: Stage, network: nn.Module) -> np.ndarray:
 
 
 class _Optimizer:
-    """Muon for the hidden layers, which it trains in far fewer steps than Adam does, and Adam for the rest."""
+    """Muon, which needs few steps, for the hidden layers, and Adam for the rest."""
 
     def __init__(self, network: nn.Module) -> None:
         self._network = network

@@ -1,0 +1,72 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from spinemark import Locator
+from spinemark.cases.phantom import ct_phantom, mr_phantom
+from spinemark.errors import ModelError
+from spinemark.methods import FitOptions
+from spinemark.metrics import score
+
+torch = pytest.importorskip("torch", reason="needs the train extra")
+
+from spinemark.methods.net import fitting, layout, runtime, trainer  # noqa: E402
+from spinemark.model import Model  # noqa: E402
+
+SMALL = replace(fitting.SLICE, steps=4, batch_size=2)
+
+
+@pytest.fixture(scope="module")
+def cases():
+    return {"CT": ct_phantom(first="T11", spacing_mm=3, width_mm=200), "MR": mr_phantom(slices=5)}
+
+
+@pytest.mark.parametrize("modality", ["CT", "MR"])
+def test_fine_tuning_starts_from_the_shipped_weights_and_drops_their_calibration(cases, modality):
+    case, shipped = cases[modality], Locator().model_for(cases[modality].scan.modality)
+    tuned = fitting.fit([case], FitOptions(effort=1e-6, start_from=shipped))
+    assert all(not np.array_equal(tuned.arrays[name], shipped.arrays[name]) for name in shipped.arrays)
+    spine = Locator(model=tuned).locate(case.scan)
+    assert np.mean([vertebra.identified for vertebra in score(spine, case.labels).vertebrae]) > 0.7
+    assert spine.status == "review"
+
+
+def test_an_interrupted_run_resumes_to_the_same_weights(cases, tmp_path, monkeypatch):
+    monkeypatch.setattr(trainer, "_STEPS_A_CHECKPOINT", 1)
+    steps = []
+
+    def stop_once(stage, done, total):
+        steps.append(done)
+        if steps == [1, 2]:
+            raise KeyboardInterrupt
+
+    options = FitOptions(checkpoints=tmp_path, progress=stop_once)
+    with pytest.raises(KeyboardInterrupt):
+        trainer.train(SMALL, [cases["MR"]], options)
+    resumed, whole = (trainer.train(SMALL, [cases["MR"]], each) for each in (options, FitOptions()))
+    assert steps == [1, 2, 3, 4]
+    torch.testing.assert_close(resumed.state_dict(), whole.state_dict())
+
+
+def test_the_exported_network_computes_what_the_trained_one_does(cases):
+    network = trainer.train(SMALL, [cases["MR"]], FitOptions())
+    exported = runtime.Network(Model("net", "MR", {"slice": trainer.export(SMALL, network)}), "slice", 1)
+    slices = torch.rand(1, 3, 96, 112)
+    assert exported(slices.numpy())[0] == pytest.approx(network(slices)[0].detach().numpy(), abs=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_tube_samples_offsets_point_at_the_labelled_centres(cases, seed):
+    case = cases["CT"]
+    sample = fitting.TUBE.sampler([case])(np.random.default_rng(seed))
+    cells = np.flatnonzero(sample["level_weight"] & (sample["body"] > 0))
+    votes = layout.TUBE_MM * layout.TUBE_STRIDE * cells + layout.OFFSET_UNIT_MM * sample["offset"][0, cells]
+    neighbours = np.diff(cells) == 1
+    assert neighbours.any()
+    assert np.median(np.abs(np.diff(votes))[neighbours]) < 1
+
+
+def test_two_modalities_cannot_train_together(cases):
+    with pytest.raises(ModelError, match="one modality"):
+        fitting.fit(list(cases.values()), FitOptions())

@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+
+from spinemark import model as model_file
+from spinemark.errors import ModelError
+from spinemark.model import SHIPPED, Model
+from spinemark.scan import Modality
+
+
+@pytest.fixture
+def path(tmp_path):
+    Model("forest", Modality.CT, {"nodes": np.arange(500)}, {"depth": 3}).save(tmp_path / "model")
+    return tmp_path / "model"
+
+
+def test_a_model_comes_back_whole(path):
+    model = Model.load(path)
+    assert (model.method, model.modality, model.settings, model.calibration) == (
+        "forest",
+        "CT",
+        {"depth": 3},
+        None,
+    )
+    assert model.arrays["nodes"].tolist() == list(range(500))
+
+
+@pytest.mark.parametrize("damage", [lambda b: b"", lambda b: b[:200], lambda b: b[:90] + bytes(50) + b[140:]])
+def test_a_damaged_model_is_refused(path, damage):
+    path.write_bytes(damage(path.read_bytes()))
+    with pytest.raises(ModelError, match="damaged"):
+        Model.load(path)
+
+
+def test_a_model_from_a_later_release_says_so(path, monkeypatch):
+    monkeypatch.setattr(model_file, "FORMAT", 0)
+    with pytest.raises(ModelError, match="upgrade"):
+        Model.load(path)
+
+
+def test_the_shipped_models_are_calibrated_carded_and_small():
+    megabytes = {path.stem: path.stat().st_size / 1e6 for path in SHIPPED.glob("*.npz")}
+    assert set(megabytes) == {"forest", "hog", "net-ct", "net-mr"}
+    assert megabytes["forest"] <= 15
+    assert megabytes["net-ct"] + megabytes["net-mr"] <= 20
+    for name in megabytes:
+        assert Model.load(SHIPPED / f"{name}.npz").calibration
+        assert (SHIPPED / f"{name}.md").is_file()

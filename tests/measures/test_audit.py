@@ -76,6 +76,11 @@ def test_labels_may_stop_short_of_the_sacrum_and_of_a_cut_body():
     assert audit(spine, points("L3 L4 L5 - S1")).verdict == "agrees"
 
 
+def test_a_label_on_a_sliver_beyond_our_run_is_not_held_against_them():
+    labels = [*points("T12 - - - -", (0, 0, 17)), *points("L1 L2 L3 L4 L5")]
+    assert audit(SPINE, labels).summary == "The labels agree with ours: 5 of 6 could be checked."
+
+
 def test_a_partial_run_is_fine_in_mr_or_if_declared():
     assert audit(SPINE, points("- - L3 L4 L5"), complete=False).verdict == "agrees"
     assert audit(spine_on(column_scan(modality="MR")), points("- - L3 L4 L5")).verdict == "agrees"

@@ -17,6 +17,8 @@ from spinemark.spine import Spine, Status
 
 _REACH_ALONG = 0.65
 """How far along the spine a point may lie from a body's centre and be on it, as a share of the gap."""
+_REACH_OUTWARD = 0.45
+"""The same at the ends of our run, where the next point may be on a cut body that we passed over."""
 _REACH_ACROSS_MM = 25.0
 """The same across the spine, where the centre of a whole vertebra lies up to 15 mm behind the body's."""
 
@@ -96,7 +98,9 @@ def _body_under(point_lps: np.ndarray, spine: Spine) -> int | None:
         axis, offset = body_axis(spine, n), point_lps - vertebra.center
         along = offset @ axis / (axis @ axis)
         across_mm = np.linalg.norm(offset - along * axis)
-        reaches.append(np.hypot(along / _REACH_ALONG, across_mm / _REACH_ACROSS_MM))
+        outward = (n == 0 and along > 0) or (n == len(spine) - 1 and along < 0)
+        reach = _REACH_OUTWARD if outward else _REACH_ALONG
+        reaches.append(np.hypot(along / reach, across_mm / _REACH_ACROSS_MM))
     return int(np.argmin(reaches)) if reaches and min(reaches) <= 1 else None
 
 
@@ -128,7 +132,7 @@ def _shifted(spine: Spine, points: _Points, bodies: _Bodies) -> Iterator[_Differ
         (body, point.level) for point, body in zip(points, bodies, strict=True) if body is not None
     )
     pairs = [(level, spine.tags[body]) for body, level in placed if spine.vertebrae[body].level]
-    for steps, group in itertools.groupby(pairs, key=lambda pair: _steps(*pair, spine)):
+    for steps, group in itertools.groupby(pairs, key=lambda pair: _steps(pair[0], pair[1], spine)):
         theirs, ours = zip(*group, strict=True)
         if steps:
             how = f"{abs(steps)} level{'s' * (abs(steps) > 1)} {'higher' if steps > 0 else 'lower'}"

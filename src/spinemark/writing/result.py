@@ -66,7 +66,7 @@ def save_result(spine: Spine, path: str | PathLike[str]) -> None:
 def load_result(path: str | PathLike[str]) -> Spine:
     """The spine that a result file holds."""
     document = read_json(Path(path))
-    if not isinstance(document, dict) or not isinstance(document.get("format"), int):
+    if not isinstance(document, dict) or not isinstance(document.get("format"), int | float):
         raise LabelError(f"{path} is not a spinemark result. Make one with `spinemark locate`.")
     if document["format"] > FORMAT:
         raise LabelError(f"The result {path} has format {document['format']}: upgrade spinemark to read it.")
@@ -87,7 +87,7 @@ def _spine_from_json(document: dict[str, Any]) -> Spine:
     bodies, measures = _a(list, document["vertebrae"]), _a(dict, document["measures"])
     evidence = _a(list, document["evidence"], len(bodies))
     spine = Spine(
-        Status(document["status"]),
+        Status(_a(str, document["status"]).strip().lower()),
         _texts(document["reasons"]),
         Modality(document["modality"]),
         _a(str, document["method"]),

@@ -4,6 +4,7 @@ import io
 import itertools
 import uuid
 from collections.abc import Sequence
+from importlib.metadata import version
 from pathlib import Path
 
 import highdicom as hd
@@ -11,7 +12,6 @@ import numpy as np
 from pydicom import Dataset, config
 from pydicom.sr.codedict import codes
 
-from spinemark import __version__
 from spinemark.errors import OutputError
 from spinemark.scan import Modality, Scan
 from spinemark.spine import Spine, Vertebra
@@ -41,6 +41,7 @@ _PATIENT_AND_STUDY = (
     *("AccessionNumber", "StudyID", "StudyDate", "StudyTime", "ReferringPhysicianName"),
 )
 _SERIES_NUMBER = 9001
+_VERSION = version("spinemark")
 
 
 def check_references(images: Sequence[Dataset]) -> None:
@@ -72,7 +73,7 @@ def encode_report(spine: Spine, seal: Seal, source: Scan | Path) -> bytes:
             previous,
         )
         report.copy_patient_and_study_information(study)
-        report.add_new("SoftwareVersions", "LO", [__version__, str(seal)])
+        report.add_new("SoftwareVersions", "LO", [_VERSION, str(seal)])
         content = io.BytesIO()
         report.save_as(content)
     return content.getvalue()
@@ -89,7 +90,7 @@ def _stand_in(uids: Sequence[str]) -> Dataset:
 def _report(
     spine: Spine, images: list[Dataset], frame_of_reference: str, previous: Dataset | None
 ) -> hd.SOPClass:
-    device = hd.sr.DeviceObserverIdentifyingAttributes(_uid("spinemark", __version__), name="spinemark")
+    device = hd.sr.DeviceObserverIdentifyingAttributes(_uid("spinemark", _VERSION), name="spinemark")
     content = hd.sr.MeasurementReport(
         hd.sr.ObservationContext(observer_device_context=hd.sr.ObserverContext(codes.DCM.Device, device)),
         _PROCEDURES[spine.modality],

@@ -26,6 +26,11 @@ def load_case(entry: Entry) -> Case:
         raise LabelError(f"The case {entry.case} has no labels.")
     scan = read_scan(entry.image, modality=entry.modality, series=entry.series)
     labels = read_labels(label_path, scan.source.grid, entry.scheme)
+    if labels.vertebrae and not scan.grid.contains(labels.centers_lps).any():
+        raise LabelError(
+            f"Every vertebra in {label_path} lies outside the scan {entry.image}. "
+            "Check that they belong together, and that points are LPS millimetres."
+        )
     if entry.mask and scan.modality is Modality.MR:
         from spinemark.cases.boxes import with_boxes
 

@@ -21,7 +21,7 @@ _SECOND_BODY_MM = 14.0
 
 
 def body_centres(mask: Mask) -> list[LabelledVertebra]:
-    """Head to foot. A value that marks two bodies, one above the other, gives two centres, the larger first."""
+    """Head to foot. A value on two bodies, one above the other, gives two centres, the larger first."""
     boxes = ndimage.find_objects(mask.voxels)
     bones = {level: _cropped(mask, value, boxes[value - 1]) for value, level in mask.levels.items()}
     found = []
@@ -69,9 +69,14 @@ def _centres(grid: Grid, bone: np.ndarray) -> list[np.ndarray]:
         if body.sum() > _MOSTLY_BODY * padded.sum():
             body = padded
         centre = grid.to_lps(np.argwhere(body).mean(axis=0) - margins)
-        if all(abs(centre[2] - other[2]) > _SECOND_BODY_MM for other in centres):
+        if all(_is_above_or_below(centre - other) for other in centres):
             centres.append(centre)
     return centres
+
+
+def _is_above_or_below(offset_lps: np.ndarray) -> bool:
+    """As another body would be. A thick piece of the same vertebra lies beside or behind its body."""
+    return abs(offset_lps[2]) > max(_SECOND_BODY_MM, np.hypot(*offset_lps[:2]))
 
 
 def _dens(atlas_lps: np.ndarray, axis: tuple[Grid, np.ndarray] | None) -> np.ndarray:

@@ -24,9 +24,6 @@ def read_labels(path: Path | str, grid: Grid, scheme: str | None = None) -> Labe
     """Read the labels of the scan whose file has `grid`. A mask needs its `scheme`."""
     path = Path(path)
     vertebrae, discs, complete = _read(path, grid, scheme)
-    if _is_mask(path):
-        # Of two bodies with one value, the larger comes first, and the other is a stray piece.
-        vertebrae = list({vertebra.level: vertebra for vertebra in reversed(vertebrae)}.values())
     with _naming(path):
         return Labels(tuple(vertebrae), tuple(discs), complete)
 
@@ -34,10 +31,6 @@ def read_labels(path: Path | str, grid: Grid, scheme: str | None = None) -> Labe
 def read_points(path: Path | str, grid: Grid, scheme: str | None = None) -> list[LabelledVertebra]:
     """The vertebrae as the file has them, even where it gives two of them one name."""
     return _read(Path(path), grid, scheme)[0]
-
-
-def _is_mask(path: Path) -> bool:
-    return path.is_dir() or has_suffix(path, VOLUME_SUFFIXES)
 
 
 @contextmanager
@@ -51,7 +44,7 @@ def _naming(path: Path) -> Iterator[None]:
 def _read(path: Path, grid: Grid, scheme: str | None) -> _Parts:
     if not path.exists():
         raise LabelError(f"{path} does not exist.")
-    if _is_mask(path):
+    if path.is_dir() or has_suffix(path, VOLUME_SUFFIXES):
         from spinemark.reading.bodies import body_centres
 
         return body_centres(read_mask(path, scheme)), [], False

@@ -7,8 +7,9 @@ import numpy as np
 from spinemark.scan import Grid, Modality
 
 _SAMPLE_SIZE = 100_000
-_OFFSETS = (1024, 2048, 32768, -1024)
-_WIDEST_SAGITTAL_STACK_MM = 160
+_OFFSETS = (1024, 2048, 32768)
+_PLAIN_PEAK, _FAINT_PEAK = 4.0, 2.5
+_WIDEST_SAGITTAL_STACK_MM = 200
 _OTHER_MODALITIES = {
     "CR": "X-ray",
     "DX": "X-ray",
@@ -25,9 +26,7 @@ _OTHER_MODALITIES = {
 }
 
 _NOT_HOUNSFIELD = "The CT's values do not look like Hounsfield units, which the methods rely on."
-_SHIFTED = (
-    "The CT's values were not Hounsfield units: they looked like HU {offset:+d}, and were shifted back."
-)
+_SHIFTED = "The CT's values were not Hounsfield units: they looked like HU + {offset}, and were shifted back."
 _GUESSED = "The modality, {modality}, is a doubtful guess from the intensities. Give --modality to settle it."
 
 
@@ -59,19 +58,17 @@ def judge(values: np.ndarray, grid: Grid, modality: Modality | None) -> Verdict:
     """Settle the modality, if it is not known, and the scale. `values` is the image's `sample_of`."""
     if modality is Modality.MR:
         return Verdict(modality, _mr_offset(values))
-    if _is_hounsfield(values, known_ct=modality is not None):
+    known_ct = modality is not None
+    if offset := _ct_offset(values, _FAINT_PEAK if known_ct else _PLAIN_PEAK):
+        return Verdict(Modality.CT, offset, (_SHIFTED.format(offset=offset),))
+    if _is_hounsfield(values) or (known_ct and _is_lean_crop(values)):
         return Verdict(Modality.CT)
-    for offset in _OFFSETS:
-        if _is_hounsfield(values - offset, known_ct=modality is not None) and _has_tissue_peak(
-            values - offset
-        ):
-            return Verdict(Modality.CT, offset, (_SHIFTED.format(offset=offset),))
-    if modality:
-        return Verdict(modality, 0, (_NOT_HOUNSFIELD,))
+    if known_ct:
+        return Verdict(Modality.CT, 0, (_NOT_HOUNSFIELD,))
     if _share(values, -np.inf, -75) > 0.05:
         return Verdict(Modality.CT, 0, (_GUESSED.format(modality="CT"), _NOT_HOUNSFIELD))
-    doubts = (_GUESSED.format(modality="MR"),) if _may_be_ct(values, grid) else ()
-    return Verdict(Modality.MR, _mr_offset(values), doubts)
+    may_be_ct = _ct_offset(values, _FAINT_PEAK) or _is_lean_crop(values) or _is_windowed_ct(values, grid)
+    return Verdict(Modality.MR, _mr_offset(values), (_GUESSED.format(modality="MR"),) if may_be_ct else ())
 
 
 def _share(values: np.ndarray, low: float, high: float) -> float:
@@ -84,35 +81,53 @@ def _floor_share(values: np.ndarray) -> float:
     return np.searchsorted(values, values[0], "right") / len(values)
 
 
-def _is_hounsfield(values: np.ndarray, *, known_ct: bool) -> bool:
+def _without_padding(values: np.ndarray) -> np.ndarray:
+    return values[values > values[0]] if values[0] < min(-1100, values[-1]) else values
+
+
+def _is_hounsfield(values: np.ndarray) -> bool:
     """Air near −1000 and soft tissue near 0 or, in a crop without air, fat below 0 and muscle above."""
-    if values[0] < -1100:
-        values = values[values > values[0]]  # Padding.
-        if len(values) == 0 or _share(values, -1990, -1200) > 0.1:
-            return False
-    air, tissue, between = (_share(values, *band) for band in ((-1200, -600), (-200, 200), (-600, -200)))
+    values = _without_padding(values)
+    if _share(values, -1990, -1200) > 0.1:
+        return False
+    air, between, tissue = (_share(values, *band) for band in ((-1200, -600), (-600, -200), (-200, 200)))
     if air > 0.01:
         body = _share(values, -600, np.inf)
-        return body < 0.01 or tissue > max(0.25 * body, 1.5 * between)
-    if between > 0.1 or (values[0] > -600 and _floor_share(values) > 0.05 and values[0] < 10):
+        return body < 0.01 or tissue > max(0.2 * body, 1.5 * between)
+    if between > 0.15 or (-600 < values[0] < 10 and _floor_share(values) > 0.05):
         return False  # Air has been scaled, or cut off by a display window.
-    muscle = _share(values, 10, 110)
-    has_fat = _share(values, -200, -40) > 0.002
-    return muscle > max(0.1, _share(values, -10, 10)) and (has_fat or (known_ct and values[-1] > 255))
+    # An MR that interpolation has given negative values has its background in a spike at 0.
+    muscle = _share(values, 10, 110) > max(0.1, 2.5 * _share(values, -10, 10))
+    has_fat = _share(values, -200, -40) > 0.002 or (values[0] < -5 and _is_lean_crop(values))
+    return muscle and has_fat and _share(values, -200, 600) > 0.7
 
 
-def _has_tissue_peak(values: np.ndarray) -> bool:
-    """CT's soft tissues crowd round 0 HU with next to nothing just below fat. MR's values are spread."""
-    tissue = _share(values, -150, 150)
-    return tissue > max(0.02, 6 * _share(values, -500, -200), _share(values, 150, 450) / 2)
+def _is_lean_crop(values: np.ndarray) -> bool:
+    """A narrow peak of muscle, and bone above it, with no fat or air to prove that it is CT."""
+    muscle = _share(values, 15, 75)
+    return (
+        muscle > max(0.3, 8 * _share(values, -np.inf, 10), 6 * _share(values, 90, 150)) and values[-1] > 255
+    )
 
 
-def _may_be_ct(values: np.ndarray, grid: Grid) -> bool:
-    """A CT with an offset too faint to undo, or one cut to a display window, which has a floor of air."""
-    if _has_tissue_peak(values - 1024) and _share(values, 874, 1174) > _share(values, 250, 874):
-        return True
+def _ct_offset(values: np.ndarray, sharpness: float) -> int:
+    """What was added to a CT's values, or 0. Its soft tissues make a peak with little just below it."""
+    if _share(values, -1200, -150) > 0.005:
+        return 0
+    for offset in _OFFSETS:
+        shifted = _without_padding(values - offset)
+        below, peak, above = (_share(shifted, *band) for band in ((-500, -200), (-150, 150), (150, 450)))
+        peaked = peak > max(0.01, sharpness * below, above / 2) and _share(shifted, -np.inf, -1150) < 0.1
+        if peaked and (_is_hounsfield(shifted) or _is_lean_crop(shifted)):
+            return offset
+    return 0
+
+
+def _is_windowed_ct(values: np.ndarray, grid: Grid) -> bool:
+    """Normalised, or eight bits on a flat floor of air, and wider than a sagittal MR stack."""
     width_mm = np.abs(grid.voxel_to_lps[0, :3]) @ grid.shape
-    return width_mm > _WIDEST_SAGITTAL_STACK_MM and min(grid.shape) > 1 and 0.15 < _floor_share(values) < 1
+    squeezed = values[-1] < 10 or (values[-1] <= 255 and _floor_share(values) > 0.15)
+    return width_mm > _WIDEST_SAGITTAL_STACK_MM and squeezed and values[0] < values[-1]
 
 
 def _mr_offset(values: np.ndarray) -> float:

@@ -100,19 +100,28 @@ def _untangled(frames: list[Frame]) -> list[list[Frame]]:
     """Part the echoes and phases that cover the same ground, and drop slices that were sent twice."""
     if _normal(frames[0]) is None:
         return [frames]
-    heights = _heights(frames)
-    order = np.argsort(heights, kind="stable")
-    steps = np.diff(heights[order])
-    ranks = np.cumsum([False, *(steps > _SAME_PLACE_MM)])
-    place = {frames[index]: int(rank) for index, rank in zip(order, ranks, strict=True)}
-    if not len(steps) or steps.min() > max(_SAME_PLACE_MM, 0.75 * steps.max()):
-        return [sorted(frames, key=place.__getitem__)]
+    height_of = dict(zip(frames, _heights(frames), strict=True))
+    copies = grouped(
+        frames, lambda f: (f.header.instance or f, f.index, height_of[f], f.contrast, f.acquisition)
+    )
+    frames = [same[0] for same in copies]
+    ascending = sorted(frames, key=height_of.__getitem__)
+    steps = np.diff([height_of[frame] for frame in ascending])
+    if _is_one_volume(steps):
+        return [ascending]
 
-    copies = grouped(frames, lambda f: (f.header.instance or f, f.index, place[f], f.contrast, f.acquisition))
-    parts = [[same[0] for same in copies]]
+    place = dict(zip(ascending, np.cumsum([False, *(steps > _SAME_PLACE_MM)]).tolist(), strict=True))
+    parts = [frames]
     for key in (lambda frame: frame.contrast, lambda frame: frame.acquisition):
         parts = [run for part in parts for run in _joined_end_to_end(grouped(part, key), place)]
     return [phase for part in parts for phase in _phases(part, place)]
+
+
+def _is_one_volume(steps_mm: np.ndarray) -> bool:
+    """Even steps, but for a few missing slices, as when two acquisitions are interleaved."""
+    if not len(steps_mm):
+        return True
+    return steps_mm.min() > max(_SAME_PLACE_MM, 0.75 * np.quantile(steps_mm, _WHOLE_PHASE))
 
 
 def _joined_end_to_end(parts: list[list[Frame]], place: dict[Frame, int]) -> list[list[Frame]]:

@@ -50,7 +50,7 @@ def test_thinning_averages_fine_detail_away():
 
 def test_padding_counts_as_air_and_so_does_the_outside():
     scan = coarsened(Scan(np.full((4, 4, 4), -3024, np.int16), np.eye(4), "CT"), 2)
-    assert sample(scan, np.array([[1.0, 1, 1], [50, 0, 0]])).tolist() == [-1000, -1000]
+    assert sample(scan, np.array([[1.0, 1, 1], [50, 0, 0]])) == pytest.approx(-1000)
 
 
 @pytest.mark.parametrize("affine", [np.zeros((4, 4)), np.full((4, 4), np.nan), np.eye(3)])

@@ -25,7 +25,7 @@ def other_bone(hu: np.ndarray, rng: np.random.Generator, cortex: float) -> np.nd
 
 
 def noisy(values: np.ndarray, rng: np.random.Generator, deviation: float) -> np.ndarray:
-    """Added noise with that standard deviation. It is triangular, which is much quicker to draw than normal."""
+    """Added noise of that standard deviation: triangular, which is much quicker to draw than normal."""
     draws = np.frombuffer(rng.bytes(2 * values.size), np.uint8).reshape(2, *values.shape)
     return values + np.float32(deviation / 104.5) * np.subtract(draws[0], draws[1], dtype=np.float32)
 

@@ -24,8 +24,11 @@ PlaneMap = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 def bent(case: Case, rng: np.random.Generator, cobb_degrees: float, plane: int = CORONAL) -> Case:
     """A scoliosis, or in the sagittal plane a kyphosis, whose end vertebrae tilt `cobb_degrees` apart."""
     centers = case.labels.centers_lps
-    apex = centers[rng.integers(len(centers) // 4, len(centers) - len(centers) // 4)]
-    half_wave_mm, side = rng.uniform(130, 220), rng.choice([-1, 1])
+    span_mm, side = np.ptp(centers[:, 2]), rng.choice([-1, 1])
+    half_wave_mm = min(rng.uniform(130, 220), max(0.9 * span_mm, 110))
+    # The apex lies where both end vertebrae are in view, if the scan is long enough.
+    apex_mm = centers[:, 2].min() + span_mm / 2 + rng.uniform(-0.5, 0.5) * max(span_mm - half_wave_mm, 0)
+    apex = centers[np.abs(centers[:, 2] - apex_mm).argmin()]
     heights = np.arange(-2500.0, 2501)
     tilts = side * np.radians(cobb_degrees / 2) * np.sin(np.pi * np.clip(heights / half_wave_mm, -2, 2))
     drifts, arcs = np.tan(tilts).cumsum(), (1 / np.cos(tilts)).cumsum()

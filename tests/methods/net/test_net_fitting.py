@@ -56,15 +56,16 @@ def test_the_exported_network_computes_what_the_trained_one_does(cases):
     assert exported(slices.numpy())[0] == pytest.approx(network(slices)[0].detach().numpy(), abs=1e-3)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_a_tube_samples_offsets_point_at_the_labelled_centres(cases, seed):
-    case = cases["CT"]
-    sample = fitting.TUBE.sampler([case])(np.random.default_rng(seed))
-    cells = np.flatnonzero(sample["level_weight"] & (sample["body"] > 0))
-    votes = layout.TUBE_MM * layout.TUBE_STRIDE * cells + layout.OFFSET_UNIT_MM * sample["offset"][0, cells]
-    neighbours = np.diff(cells) == 1
-    assert neighbours.any()
-    assert np.median(np.abs(np.diff(votes))[neighbours]) < 1
+def test_neighbouring_cells_of_a_tube_sample_point_at_the_same_centre(cases):
+    sampler, rng, disagreements = fitting.TUBE.sampler([cases["CT"]]), np.random.default_rng(0), []
+    for _ in range(6):
+        sample = sampler(rng)
+        cells = np.flatnonzero(sample["offset_weight"][0] & (sample["body"] > 0))
+        votes = (
+            layout.TUBE_MM * layout.TUBE_STRIDE * cells + layout.OFFSET_UNIT_MM * sample["offset"][0, cells]
+        )
+        disagreements += np.abs(np.diff(votes))[np.diff(cells) == 1].tolist()
+    assert np.median(disagreements) < 0.5
 
 
 def test_two_modalities_cannot_train_together(cases):

@@ -28,22 +28,22 @@ def lost(results):
 
 @pytest.mark.parametrize("where", ["local", "external"])
 def test_a_crash_and_a_hang_each_cost_one_call(where, request):
-    scheduler = request.getfixturevalue("external")[0] if where == "external" else None
-    results = run([0, "crash", 1, "hang", 2, 3, "print", 4], scheduler, None if scheduler else 2, timeout_s=4)
+    scheduler = request.getfixturevalue("external") if where == "external" else None
+    results = run([0, "crash", 1, "hang", 2, 3, "print", 4], scheduler, None if scheduler else 2, timeout_s=2)
     assert len(results) == 8
     assert lost(results).keys() == {"crash", "hang"}
     assert "crashed" in lost(results)["crash"]
-    assert "after 4 s" in lost(results)["hang"]
+    assert "after 2 s" in lost(results)["hang"]
 
 
 def test_each_external_worker_keeps_one_process_and_none_is_left(external):
-    pids = set(run(range(12), external[0]).values())
+    pids = set(run(range(12), external).values())
     assert len(pids) == 2
     assert not any(map(psutil.pid_exists, pids))
 
 
 def test_a_call_that_kills_its_dask_worker_spares_the_calls_beside_it(external):
-    results = run(["kill the worker", 0, 1, 2, 3], external[0])
+    results = run(["kill the worker", 0, 1, 2, 3], external)
     assert len(results) == 5
     assert lost(results).keys() == {"kill the worker"}
 

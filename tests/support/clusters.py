@@ -49,7 +49,7 @@ def is_alive(process):
 
 @contextmanager
 def dask_cluster(folder, workers=2):
-    """Start `dask scheduler` and `dask worker` as a user would. Give the address and the processes."""
+    """Start `dask scheduler` and `dask worker` as a user would. Give the address."""
     announced = folder / "scheduler.json"
     common = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     common += ["--scheduler-file", str(announced)]
@@ -77,7 +77,7 @@ def dask_cluster(folder, workers=2):
 
         with Client(scheduler_file=str(announced), timeout=120, set_as_default=False) as client:
             client.wait_for_workers(workers, timeout=120)
-        yield json.loads(announced.read_text())["address"], processes
+        yield json.loads(announced.read_text())["address"]
     finally:
         for process in processes:
             with suppress(ProcessLookupError):

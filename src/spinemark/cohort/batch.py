@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from spinemark import __version__
-from spinemark.cohort.inputs import Input, check_source, list_inputs
+from spinemark.cohort.inputs import Input, list_inputs
 from spinemark.cohort.journal import STATE, Journal, Record
 from spinemark.cohort.overview import OVERVIEW_FILES, RUN, SCANS, write_overview
 from spinemark.cohort.page import BACKDROPS
@@ -51,11 +51,10 @@ def run_batch(
     if not 0 < timeout_s <= _LONGEST_TIMEOUT_S:
         raise UsageError(f"The timeout must lie between 0 and {_LONGEST_TIMEOUT_S:,} seconds.")
     settings = Settings.checked(method, model, modality, formats, extract)
-    check_source(source)
+    scans = list_inputs(source, folder)
+    _check_reports(scans, settings)
     with Journal.open(folder) as journal:
         journal.check_ours(OVERVIEW_FILES)
-        scans = list_inputs(source, folder)
-        _check_reports(scans, settings)
         journal.restart(plan(scans, journal.records, settings, folder))
         _remove_partial_files(journal)
         journal.write_ours({RUN: _run_record(source, settings, timeout_s)})

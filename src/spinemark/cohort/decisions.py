@@ -13,7 +13,7 @@ from spinemark import numbering
 from spinemark.anatomy import parse_level
 from spinemark.cohort.journal import Journal, Record
 from spinemark.cohort.overview import OVERVIEW_FILES, write_overview
-from spinemark.cohort.work import version_of
+from spinemark.cohort.versions import revision_of
 from spinemark.errors import LabelError, SpinemarkError
 from spinemark.reading.tables import Row, read_table
 from spinemark.writing import rewrite_outputs
@@ -56,6 +56,8 @@ def apply_decisions(folder: str | os.PathLike[str], csv_path: str | os.PathLike[
                     problems.append(f"{csv_path}, line {row.line}: {error}")
         finally:
             write_overview(journal)
+    if any(changes) and any(record.options.get("extract") for record in records.values()):
+        log.warning("Run the batch again to cut the extracts of renamed scans anew.")
     return Applied(changes.count(True), changes.count(False), tuple(problems))
 
 
@@ -82,7 +84,7 @@ def _apply(row: Row, record: Record | None, folder: Path) -> bool:
 
     if spine.corrections and levels == now:
         return False
-    if row["version"] and row["version"].lower() != version_of(spine):
+    if row["version"] and row["version"].lower() != revision_of(spine):
         raise LabelError(f"{record.result} has changed since this decision was made. Look at it again.")
     if len(levels) != len(spine):
         raise LabelError(f"{record.result} has {len(spine)} vertebrae, but levels has {len(levels)} names.")

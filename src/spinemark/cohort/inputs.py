@@ -37,15 +37,12 @@ class Input:
         return not has_suffix(self.path, VOLUME_SUFFIXES)
 
 
-def check_source(source: Path) -> None:
+def list_inputs(source: Path, output: Path) -> list[Input]:
+    """The scans, with absolute paths: a cluster's workers start in other folders."""
     if not source.exists():
         raise ScanError(f"{source} does not exist.")
     if source.is_file() and has_suffix(source, (*VOLUME_SUFFIXES, ".zip", ".dcm")):
         raise UsageError(f"batch takes a folder or a manifest. For the one file {source}, use locate.")
-
-
-def list_inputs(source: Path, output: Path) -> list[Input]:
-    """The scans, with absolute paths: a cluster's workers start in other folders."""
     inputs = (
         _in_folder(source.resolve(), output)
         if source.is_dir()

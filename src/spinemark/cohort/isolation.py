@@ -14,8 +14,8 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -29,6 +29,7 @@ _THREAD_LIMITS = (
     "NUMBA_NUM_THREADS",
     "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS",
 )
+_START_S = 600
 _BROKEN_PIPE = (OSError, EOFError, ValueError, pickle.UnpicklingError)
 
 
@@ -48,30 +49,38 @@ class _Child:
             stdout=subprocess.PIPE,
             env=os.environ | settings,
         )
-        self.took_call = self.timed_out = False
+        self.took_call = self._timed_out = False
 
     def call(self, function: Callable[[Any], Any], argument: object, timeout_s: float) -> Any:
         self.took_call = False
-        alarm = threading.Timer(timeout_s, self._time_out)
+        try:
+            with self._limited_to(_START_S):  # Importing is not the call's time.
+                _send(self._process.stdin, (function, argument, timeout_s))
+                self.took_call = pickle.load(self._process.stdout)
+            with self._limited_to(timeout_s):
+                return pickle.load(self._process.stdout)
+        except _BROKEN_PIPE:
+            self.close()
+            if self._timed_out and self.took_call:
+                cause = f"It was stopped after {timeout_s:g} s. Raise --timeout to give it longer."
+            else:
+                cause = f"Its worker process crashed ({_cause(self._process.returncode)})."
+            raise CallLost(cause) from None
+
+    @contextmanager
+    def _limited_to(self, seconds: float) -> Iterator[None]:
+        def time_out() -> None:
+            self._timed_out = True
+            self.kill()
+
+        alarm = threading.Timer(seconds, time_out)
         alarm.daemon = True
         alarm.start()
         try:
-            _send(self._process.stdin, (function, argument, timeout_s))
-            self.took_call = pickle.load(self._process.stdout)
-            return pickle.load(self._process.stdout)
-        except _BROKEN_PIPE:
-            self.close()
-            if self.timed_out:
-                raise CallLost(
-                    f"It was stopped after {timeout_s:g} s. Raise --timeout to give it longer."
-                ) from None
-            raise CallLost(f"Its worker process crashed ({_cause(self._process.returncode)}).") from None
+            yield
         finally:
             alarm.cancel()
-
-    def _time_out(self) -> None:
-        self.timed_out = True
-        self.kill()
+            alarm.join()  # An alarm that is just ringing must not hit the next call.
 
     def kill(self) -> None:
         self._process.kill()

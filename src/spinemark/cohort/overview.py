@@ -5,7 +5,7 @@ from typing import Any
 
 from spinemark.cohort.journal import Journal, Record
 from spinemark.cohort.page import Page
-from spinemark.cohort.work import version_of
+from spinemark.cohort.versions import version_of
 from spinemark.errors import LabelError
 from spinemark.spine import Spine
 from spinemark.writing.result import load_result

@@ -9,10 +9,10 @@ import jinja2
 from jinja2.utils import htmlsafe_json_dumps
 
 from spinemark.cohort.journal import STATE
-from spinemark.cohort.work import version_of
+from spinemark.cohort.versions import revision_of
 from spinemark.errors import LabelError
 from spinemark.files import whole_file
-from spinemark.numbering.graph import whole_spines
+from spinemark.numbering.graph import variants_in, whole_spines
 from spinemark.spine import Spine
 from spinemark.writing.backdrop import Backdrop
 from spinemark.writing.picture import SURE_PROBABILITY
@@ -28,14 +28,17 @@ class Page:
 
     def add(self, row: Mapping[str, Any], spine: Spine | None) -> None:
         """Add a scan by its row of `scans.csv`."""
-        scan = {**row, "reasons": [], "levels": [], "alternatives": []}
+        scan = {**row, "reasons": [], "levels": [], "numberings": []}
         if spine is not None:
+            found = tuple(vertebra.level for vertebra in spine)
+            numberings = [(found, None if spine.corrections else row["least_probability"])]
+            numberings += [(other.levels, round(other.probability, 3)) for other in spine.alternatives]
             scan |= {
                 "reasons": spine.reasons,
-                "version": version_of(spine),
-                "levels": [vertebra.level for vertebra in spine],
+                "version": revision_of(spine),
+                "levels": found,
                 "probabilities": [round(vertebra.probability, 3) for vertebra in spine],
-                "alternatives": [[other.levels, round(other.probability, 3)] for other in spine.alternatives],
+                "numberings": [[names, chance, variants_in(names)] for names, chance in numberings],
                 "picture": self._picture((self._folder / row["result"]).with_suffix(".png"), spine),
             }
         self._scans.append(htmlsafe_json_dumps(scan, separators=(",", ":")))

@@ -10,7 +10,7 @@ from spinemark.cohort.inputs import Input
 from spinemark.cohort.journal import Record
 from spinemark.cohort.overview import OVERVIEW_FILES
 from spinemark.cohort.settings import Settings
-from spinemark.cohort.work import version_of
+from spinemark.cohort.versions import version_of
 from spinemark.errors import LabelError
 from spinemark.writing.result import load_result
 

@@ -1,8 +1,6 @@
 """One scan, as a worker does it."""
 
 import functools
-import hashlib
-import json
 import traceback
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -11,6 +9,7 @@ from pathlib import Path
 from spinemark.cohort.inputs import Input
 from spinemark.cohort.journal import Record
 from spinemark.cohort.settings import Settings
+from spinemark.cohort.versions import version_of
 from spinemark.errors import LabelError, ModelError, SpinemarkError
 from spinemark.locator import Locator
 from spinemark.reading import read_scan
@@ -29,12 +28,6 @@ class Job:
 
     def failed(self, cause: object) -> Record:
         return replace(self.record, state="done", error=str(cause))
-
-
-def version_of(spine: Spine) -> str:
-    """A word for these names on these bodies. Its letter keeps a spreadsheet from taking it for a number."""
-    seen = [spine.scan.fingerprint, spine.model, spine.tags, [vertebra.center for vertebra in spine]]
-    return f"v{hashlib.sha256(json.dumps(seen).encode()).hexdigest()[:10]}"
 
 
 def process(job: Job) -> Record:

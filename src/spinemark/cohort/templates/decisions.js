@@ -17,8 +17,7 @@ function loadDecisions() {
     decisions.clear();
     for (const scan of scans) {
       const stored = JSON.parse(storage.getItem(keyOf(scan)));
-      const applied = stored && scan.corrected && same(stored.levels, scan.levels);
-      if (stored && stored.version === scan.version && !applied) decisions.set(scan, stored.levels);
+      if (stored && stored.version === scan.version) decisions.set(scan, stored.levels);
     }
   });
 }

@@ -5,7 +5,7 @@ const scans = JSON.parse(document.getElementById("scans").textContent);
 const [REGULAR] = cohort.wholeSpines;
 
 const same = (one, other) => one.join() === other.join();
-const percent = (probability) => `${Math.floor(100 * probability + 1e-6)}%`;
+const percent = (probability) => `${Math.floor(100 * probability + 1e-6) || "<1"}%`;
 
 function span(levels) {
   const named = levels.filter(Boolean);

@@ -65,7 +65,7 @@ function renderCounts() {
   FILTERS.forEach((each, n) => {
     const [button, matching] = [byId("filters").children[n], scans.filter(each[1])];
     button.replaceChildren(each[0], element("b", "", count(matching)));
-    button.hidden = !matching.length && each !== filter;
+    button.hidden = !matching.length && each !== filter && each[1] !== isDecided;
     button.ariaPressed = each === filter;
   });
 }
@@ -111,9 +111,9 @@ function renderDetails(scan) {
 
 function renderNumberings(scan) {
   const now = levelsOf(scan);
-  const options = [[scan.levels, scan.corrected ? null : scan.least_probability], ...scan.alternatives];
-  const buttons = options.slice(0, 10).map(([levels, probability], n) => {
-    const title = element("span", "title", element("b", "", span(levels)), n ? "runner-up" : "as found");
+  const buttons = scan.numberings.slice(0, 10).map(([levels, probability, variants], n) => {
+    const kind = variants.join(", ") || (n ? "runner-up" : scan.corrected ? "as reviewed" : "as found");
+    const title = element("span", "title", element("b", "", span(levels)), kind);
     const chance = element("span", "chance", probability == null ? "" : percent(probability));
     const names = element("span", "names", levels.map((level) => level ?? "?").join(" "));
     const button = element("button", "numbering", element("kbd", "", n), title, chance, names);
@@ -127,8 +127,11 @@ function renderNumberings(scan) {
   byId("lowest").replaceChildren(new Option("?", ""), ...possible.map((level) => new Option(level)));
   byId("lowest").value = possible.includes(now.at(-1)) ? now.at(-1) : "";
   byId("accept").disabled = !now.some(Boolean);
-  byId("lower").disabled = !shifted(scan, now, -1);
-  byId("higher").disabled = !shifted(scan, now, +1);
+  for (const [id, steps] of [["lower", -1], ["higher", +1]]) {
+    const then = shifted(scan, now, steps);
+    byId(id).disabled = !then;
+    byId(id).firstChild.textContent = then ? `${now[0]} → ${then[0]} ` : "Shift ";
+  }
   byId("undo").disabled = !decisions.has(scan);
 }
 
@@ -181,9 +184,8 @@ const ACTIONS = {
   u: undo,
   d: () => byId("download").click(),
   "/": () => byId("search").focus(),
-  0: () => take(current.levels),
 };
-for (let n = 1; n <= 9; n++) ACTIONS[n] = () => take(current.alternatives[n - 1]?.[0]);
+for (let n = 0; n <= 9; n++) ACTIONS[n] = () => take(current.numberings[n]?.[0]);
 
 document.onkeydown = (event) => {
   const key = event.key.toLowerCase();

@@ -2,49 +2,45 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from spinemark.anatomy import REGULAR_LEVELS, SACRAL
 from spinemark.candidates import Candidates
 from spinemark.errors import ModelError
-from spinemark.methods.hog.links import link_cost
+from spinemark.methods.hog.doubts import doubts, is_whole
+from spinemark.methods.hog.links import pair_costs
 from spinemark.methods.hog.parameters import Parameters
 from spinemark.methods.hog.search import Search
-from spinemark.methods.hog.stack import ASPECT, CENTER, HEIGHT, LEFT, TILT, UP, Stack, apart, corners
+from spinemark.methods.hog.stack import ASPECT, CENTER, LEFT, TILT, UP, Stack, below, corners
 from spinemark.model import Model
 from spinemark.scan import Scan
 
-_MOST_BODIES, _MOST_SACRA = 80, 16
+_MOST_BOXES = {"body": 80, "sacrum": 16}
 _CERTAIN = 8.0
 _HOPELESS = -6.0
 _RULED_OUT = -30.0
+_ROOT_BONUS = 3.0
+"""The odds are those of a box anywhere. A whole sacrum that fits below a body is so much likelier."""
 _ACROSS_MM = 14.0
 _ACROSS_SOFTNESS = 0.35
 _S1_ASPECT, _S1_TURN = 1.15, np.radians(-10)
 """S1's own body is wider than the sacrum's template, and leans back less."""
-_CONVINCING = 1.0
-_SMALLEST_LUMBAR_MM = 18.0
-
-
-@dataclass(frozen=True, eq=False)
-class Detections:
-    """One part's boxes, best first."""
-
-    boxes: np.ndarray
-    odds: np.ndarray
 
 
 class HogDetector:
     def __init__(self, model: Model, threads: int) -> None:
         try:
-            self._searches = [
-                Search.of(model, part) for part in Parameters.from_settings(model.settings).parts
+            parts = Parameters.from_settings(model.settings).parts
+            self._parts = [
+                (
+                    Search.of(model, part),
+                    model.arrays[f"{part.name}_odds"],
+                    model.arrays[f"{part.name}_drift"],
+                )
+                for part in parts
             ]
-            self._odds = [model.arrays[name] for name in ("body_odds", "sacrum_odds")]
-            self._links = [model.arrays[name] for name in ("body_link", "sacrum_link")]
+            self._links = [model.arrays[f"{part.name}_link"] for part in parts]
         except (KeyError, TypeError) as error:
             raise ModelError("The model is not a whole hog model: train it again.") from error
         self._threads = threads
@@ -52,34 +48,37 @@ class HogDetector:
     def detect(self, scan: Scan) -> Candidates:
         stack = Stack.of(scan)
         with threadpool_limits(1):
-            bodies, sacra = self._found(stack, 0, _MOST_BODIES), self._found(stack, 1, _MOST_SACRA)
-        boxes = np.concatenate([bodies.boxes, sacra.boxes])
-        order = np.argsort(-boxes[:, UP])
-        boxes, sacral = boxes[order], order >= len(bodies.boxes)
-
-        costs = [link_cost(link, boxes[:, None], boxes[None]) for link in self._links]
-        pair_cost = np.where(sacral[:, None], np.inf, np.where(sacral, costs[1], costs[0]))
+            found = [self._found(stack, *part) for part in self._parts]
+        boxes, centers, odds = map(np.concatenate, zip(*found, strict=True))
+        order = np.argsort(-centers[:, UP])
+        boxes, centers, odds, sacral = boxes[order], centers[order], odds[order], order >= len(found[0][0])
+        pair_cost = pair_costs(boxes, sacral, *self._links) - _ROOT_BONUS * (sacral & is_whole(stack, boxes))
         possible = np.where(sacral[:, None], np.equal(REGULAR_LEVELS, "S1"), ~np.isin(REGULAR_LEVELS, SACRAL))
-        boxes[sacral, ASPECT] = _S1_ASPECT
-        boxes[sacral, TILT] += _S1_TURN
+
+        bodies = boxes.copy()
+        bodies[:, CENTER] = centers
+        bodies[sacral, ASPECT] = _S1_ASPECT
+        bodies[sacral, TILT] += _S1_TURN
         return Candidates(
-            centers_lps=boxes[:, CENTER] @ stack.axes,
-            presence=np.minimum(np.concatenate([bodies.odds, sacra.odds])[order], _CERTAIN),
+            centers_lps=centers @ stack.axes,
+            presence=np.minimum(odds, _CERTAIN),
             level_evidence=np.where(possible, 0.0, _RULED_OUT),
             view=scan.grid,
-            corners_lps=corners(boxes) @ stack.axes,
+            corners_lps=corners(bodies) @ stack.axes,
             pair_cost=pair_cost,
-            doubts=doubts(stack, bodies, sacra),
+            doubts=doubts(stack, boxes, sacral, odds, pair_cost),
             needs_sacrum=True,
         )
 
-    def _found(self, stack: Stack, part: int, limit: int) -> Detections:
-        search = self._searches[part]
-        boxes, scores = search.find(stack, search.planes(stack), limit, self._threads)
-        odds = np.polyval(self._odds[part], scores)
-        boxes = boxes[odds > _HOPELESS]
+    def _found(
+        self, stack: Stack, search: Search, platt: np.ndarray, drift: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """One part's boxes, the centres of their bodies, and their log odds."""
+        boxes, scores = search.find(stack, search.planes(stack), _MOST_BOXES[search.part.name], self._threads)
+        odds = np.polyval(platt, scores)
+        boxes, odds = boxes[odds > _HOPELESS], odds[odds > _HOPELESS]
         boxes[:, LEFT] = _between_slices(search, stack, boxes)
-        return Detections(boxes, odds[odds > _HOPELESS])
+        return boxes, below(boxes, down=-drift[1], back=-drift[0]), odds
 
 
 def _between_slices(search: Search, stack: Stack, boxes: np.ndarray) -> np.ndarray:
@@ -89,7 +88,3 @@ def _between_slices(search: Search, stack: Stack, boxes: np.ndarray) -> np.ndarr
     moved[:, LEFT] = stack.lefts_mm[slices]
     weights = np.exp(search.score(stack, moved) / _ACROSS_SOFTNESS)
     return np.bincount(rows, weights * moved[:, LEFT]) / np.bincount(rows, weights)
-
-
-def doubts(stack: Stack, bodies: Detections, sacra: Detections) -> tuple[str, ...]:
-    return ()

@@ -139,7 +139,7 @@ def _sample_line(
 def _gradients(
     above: np.ndarray, here: np.ndarray, below: np.ndarray, lengths: np.ndarray, bins: np.ndarray
 ) -> None:
-    """The length and direction (0 to 18, from right towards down) of each gradient. `here` starts one early."""
+    """Each gradient's length, and direction from right towards down in bins. `here` starts one early."""
     for x in range(len(above)):
         dx, dy = here[x + 2] - here[x], below[x] - above[x]
         ratio = min(abs(dx), abs(dy)) / max(abs(dx), abs(dy), np.float32(1e-20))

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from spinemark.cases.appearance import noisy, other_sequence, sharpened
-from spinemark.methods.hog.examples import Column
+from spinemark.methods.hog.column import Column
 from spinemark.methods.hog.parameters import Part
 from spinemark.methods.hog.search import Search, suppress, window_features
-from spinemark.methods.hog.stack import ASPECT, CENTER, HEIGHT, IN_PLANE, TILT, UP, Stack
+from spinemark.methods.hog.stack import ASPECT, CENTER, HEIGHT, IN_PLANE, TILT, UP, Stack, apart
 
-NEAR_MISS_HEIGHTS = 0.6
+_NEAR_MISS_HEIGHTS = 0.6
 """A box this far from a body's centre is wrong, even though it lies on the column."""
 
 _COLUMN_HEIGHTS = 1.2
@@ -34,6 +35,11 @@ class Examples:
         """Every box in view, warped to the shape of every template."""
         seen = [boxes[stack.grid.contains(boxes[:, CENTER])] for boxes in (positives, negatives)]
         return cls(*([window_features(stack, part, boxes, n) for n in part.columns] for boxes in seen))
+
+    @classmethod
+    def joined(cls, several: Sequence[Examples]) -> Examples:
+        classes = [each.positives for each in several], [each.negatives for each in several]
+        return cls(*(list(map(np.concatenate, zip(*side, strict=True))) for side in classes))
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +80,7 @@ class Miner:
             boxes[chosen] = search.climb(self.stack, boxes[chosen], leash)[0]
         return boxes
 
-    def mined_examples(self, search: Search, positives: np.ndarray, share: float) -> list[Examples]:
+    def mined_examples(self, search: Search, positives: np.ndarray, share: float) -> Examples:
         """The positives, also in disguise, and false detections on a random `share` of one slice's planes."""
         planes = search.planes(self.stack)
         planes = self.rng.choice(
@@ -87,7 +93,15 @@ class Miner:
         examples = [self._examples(self.stack, search, positives, np.vstack([hardest, lookalikes]))]
         for _ in range(_DISGUISES if self.of_sacrum else 1):
             examples.append(self._examples(self.disguised(), search, self._jittered(positives), lookalikes))
-        return examples
+        return Examples.joined(examples)
+
+    def judged(self, search: Search) -> np.ndarray:
+        """(n, 2): the score of each detection on a disguised slice, and whether it is true, where known."""
+        stack = self.disguised()
+        planes = search.planes(stack)
+        boxes, scores = search.find(stack, planes[planes[:, 0] == stack.lefts_mm[len(stack.images) // 2]], 20)
+        true = (apart(boxes, self.column.boxes[self.wanted]) <= _NEAR_MISS_HEIGHTS).any(axis=1)
+        return np.column_stack([scores, true])[true | self._is_false(boxes)]
 
     def disguised(self) -> Stack:
         """The column's surroundings as another scanner might show them, and at times cut near S1."""
@@ -97,7 +111,9 @@ class Miner:
         if rng.random() < 0.3:
             low[UP] = boxes[-1, UP] + rng.uniform(-1, 1.2) * boxes[-1, HEIGHT]
         stack = self.stack.cut(low, high)
-        values = sharpened(other_sequence(stack.images**2, rng), rng.uniform(-1, 0.3), (1, 2))
+        values = other_sequence(stack.images**2, rng)
+        for _ in range(rng.integers(4)):
+            values = sharpened(values, rng.uniform(-1, 0.2), (1, 2))
         return replace(stack, images=np.sqrt(np.abs(noisy(values, rng, rng.uniform(0, 0.03))), order="C"))
 
     def _jittered(self, boxes: np.ndarray) -> np.ndarray:
@@ -111,4 +127,4 @@ class Miner:
         return Examples.at(stack, search.part, positives, climbed[self._is_false(climbed)])
 
     def _is_false(self, boxes: np.ndarray) -> np.ndarray:
-        return self.column.is_background(boxes, self.of_sacrum, NEAR_MISS_HEIGHTS)
+        return self.column.is_background(boxes, self.of_sacrum, _NEAR_MISS_HEIGHTS)

@@ -34,7 +34,7 @@ class Part:
 @dataclass(frozen=True)
 class Parameters:
     body: Part = field(default=Part("body", 6, (6, 7, 8, 9), (-30, 40), (18.0, 35.0), reach=1.4, drop=0.0))
-    sacrum: Part = field(default=Part("sacrum", 9, (5,), (10, 80), (20.0, 33.0), reach=3.2, drop=0.3))
+    sacrum: Part = field(default=Part("sacrum", 9, (5,), (10, 80), (20.0, 33.0), reach=3.6, drop=0.35))
     levels_per_octave: int = 10
     tilt_step_degrees: int = 10
     level_stride: int = 3

@@ -92,6 +92,13 @@ def corners(boxes: np.ndarray) -> np.ndarray:
     return points
 
 
+def below(boxes: np.ndarray, down: float, back: float = 0.0) -> np.ndarray:
+    """The points (n, 3) that lie so many heights from the centres, along the boxes' own directions."""
+    points = boxes[:, CENTER].copy()
+    points[:, IN_PLANE] += boxes[:, HEIGHT, None] * ([back, down] @ back_and_down(boxes[:, TILT]))
+    return points
+
+
 def apart(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
     """The distances (n, m) between centres in the plane, in heights of the others."""
     return np.linalg.norm(boxes[:, None, IN_PLANE] - others[:, IN_PLANE], axis=-1) / others[:, HEIGHT]

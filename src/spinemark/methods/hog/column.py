@@ -2,14 +2,26 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from spinemark.anatomy import are_neighbours, region
 from spinemark.cases.boxes import with_sacrum
 from spinemark.labels import Labels
-from spinemark.methods.hog.stack import ASPECT, BACK, HEIGHT, IN_PLANE, TILT, UP, apart, back_and_down
+from spinemark.methods.hog.parameters import Parameters
+from spinemark.methods.hog.stack import (
+    ASPECT,
+    BACK,
+    CENTER,
+    HEIGHT,
+    IN_PLANE,
+    TILT,
+    UP,
+    apart,
+    back_and_down,
+    below,
+)
 
 _HEIGHT_PER_GAP = 0.78
 _USUAL_GAP_MM = 34.0
@@ -23,6 +35,8 @@ class Column:
     """The labelled vertebrae down to S1, head to foot, as boxes in a stack's axes."""
 
     boxes: np.ndarray
+    centers: np.ndarray
+    """(n, 3) as labelled, wherever the boxes move."""
     drawn: np.ndarray
     """Whether each box comes from a mask. The others are guessed from the centres."""
     sacral: np.ndarray
@@ -30,7 +44,7 @@ class Column:
     """(n − 1,) whether each vertebra is directly above the next."""
 
     @classmethod
-    def of(cls, labels: Labels, axes: np.ndarray, sacrum_aspect: float) -> Column:
+    def of(cls, labels: Labels, axes: np.ndarray, parameters: Parameters) -> Column:
         vertebrae = [
             each for each in with_sacrum(labels).moved(lambda p: p @ axes.T).vertebrae if each.level != "S2"
         ]
@@ -45,7 +59,7 @@ class Column:
             if vertebra.corners_lps is not None and not sacral[n]:
                 points = vertebra.corners_lps
                 (width, _), (height, tilt) = (_polar((points[k] - points[0])[IN_PLANE]) for k in (1, 3))
-                boxes[n] = *points.mean(axis=0), height, tilt, width / height
+                boxes[n] = *centers[n], height, tilt, width / height
                 continue
             near = slice(max(n - 1, 0), n + 1)
             gap, tilt = (
@@ -53,9 +67,20 @@ class Column:
             )
             boxes[n] = *centers[n], _HEIGHT_PER_GAP * gap, tilt, _USUAL_ASPECT
         boxes[sacral, TILT] += _SACRUM_TURN
-        boxes[sacral, ASPECT] = sacrum_aspect
+        boxes[sacral, ASPECT] = parameters.sacrum.aspects[0]
         drawn = np.array([vertebra.corners_lps is not None for vertebra in vertebrae], bool) & ~sacral
-        return cls(boxes, drawn, sacral, linked)
+        return cls(boxes, centers, drawn, sacral, linked)
+
+    def settled(self, which: np.ndarray, boxes: np.ndarray) -> Column:
+        """The column with some boxes where the latent step has put them."""
+        moved = self.boxes.copy()
+        moved[which] = boxes
+        return replace(self, boxes=moved)
+
+    def drifts(self) -> np.ndarray:
+        """(n, 2): how many heights each box lies back and down from its label."""
+        offsets = (self.boxes[:, CENTER] - self.centers)[:, IN_PLANE] / self.boxes[:, HEIGHT, None]
+        return np.einsum("nij,nj->ni", back_and_down(self.boxes[:, TILT]), offsets)
 
     def is_background(self, boxes: np.ndarray, of_sacrum: bool, margin: float) -> np.ndarray:
         """Whether boxes lie `margin` heights from every body, or from S1, labelled or not.
@@ -76,7 +101,7 @@ class Column:
         """Where a detector would miscount: S2, and the lowest bodies as a sacrum, or S1 as a body."""
         second = self.boxes[self.sacral]
         second[:, TILT] += _SACRUM_TURN / 2
-        second[:, IN_PLANE] += 1.1 * second[:, HEIGHT, None] * back_and_down(second[:, TILT])[:, 1]
+        second[:, CENTER] = below(second, 1.1)
         first = self.boxes[self.sacral != of_sacrum][-2:]
         boxes = np.concatenate([first, second])
         boxes[:, ASPECT] = 1

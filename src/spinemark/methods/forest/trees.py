@@ -1,0 +1,113 @@
+"""A trained tree, its arrays in a model file, and the forest's posterior."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+
+import numpy as np
+
+from spinemark.methods.forest import features
+from spinemark.methods.forest.integral import Integral
+from spinemark.methods.forest.parameters import Parameters
+from spinemark.methods.kernels import in_threads, kernel
+from spinemark.model import Model
+from spinemark.scan import Scan
+
+LEAF = -1
+WHOLE = 255
+"""The share of a level that has a leaf to itself."""
+
+
+@dataclass(frozen=True, eq=False)
+class Tree:
+    """Nodes are in breadth-first order, which implies their children. A leaf lists only its own levels."""
+
+    pool: np.ndarray
+    tests: np.ndarray
+    """For each node, its feature in the pool, or `LEAF`."""
+    thresholds: np.ndarray
+    """For each split, the highest value that goes to its first child."""
+    leaf_sizes: np.ndarray
+    """For each leaf, how many entries of `levels` and `shares` are its own."""
+    levels: np.ndarray
+    shares: np.ndarray
+    """Out of `WHOLE`. What a leaf's levels leave over is background."""
+
+    @cached_property
+    def nodes(self) -> np.ndarray:
+        """(n, 2) int32: a split's first child and 256 × feature + threshold, or a leaf's number and -1."""
+        splits, leaves = np.flatnonzero(self.tests != LEAF), np.flatnonzero(self.tests == LEAF)
+        nodes = np.full((len(self.tests), 2), LEAF, np.int32)
+        nodes[splits, 0] = 1 + 2 * np.arange(len(splits))
+        nodes[splits, 1] = self.tests[splits].astype(np.int32) << 8 | self.thresholds
+        nodes[leaves, 0] = np.arange(len(leaves))
+        return nodes
+
+    @cached_property
+    def leaf_starts(self) -> np.ndarray:
+        return np.append(np.int32(0), np.cumsum(self.leaf_sizes, dtype=np.int32))
+
+
+@dataclass(frozen=True, eq=False)
+class Forest:
+    parameters: Parameters
+    trees: Sequence[Tree]
+
+    @classmethod
+    def of(cls, model: Model, name: str) -> Forest:
+        parameters = Parameters(**model.settings[name])
+        trees = [
+            Tree(*(model.arrays[f"{name}.{n}.{field.name}"] for field in fields(Tree)))
+            for n in range(parameters.trees)
+        ]
+        return cls(parameters, trees)
+
+
+def to_arrays(forests: Mapping[str, Sequence[Tree]]) -> dict[str, np.ndarray]:
+    """A model's arrays, as `Forest.of` reads them."""
+    return {
+        f"{name}.{n}.{field.name}": getattr(tree, field.name)
+        for name, trees in forests.items()
+        for n, tree in enumerate(trees)
+        for field in fields(Tree)
+    }
+
+
+class Classifier:
+    """An upright volume, made ready for some forests."""
+
+    def __init__(self, volume: Scan, forests: Sequence[Forest], threads: int) -> None:
+        trees = [tree for forest in forests for tree in forest.trees]
+        self.grid = volume.grid
+        self._threads = threads
+        self._integral = Integral.of(volume.voxels, max(features.reach(tree.pool) for tree in trees))
+        self._probes = {tree: features.probes(tree.pool, self._integral) for tree in trees}
+
+    def nearest_voxels(self, points_lps: np.ndarray) -> np.ndarray:
+        return np.clip(np.rint(self.grid.to_voxel(points_lps)), 0, np.subtract(self.grid.shape, 1)).astype(
+            int
+        )
+
+    def posterior(self, forest: Forest, voxels: np.ndarray, trees: int | None = None) -> np.ndarray:
+        """p(v | f(x)) at voxels (n, 3), as (n, levels): the mean over all the trees, or the first few."""
+        places, used = self._integral.places(voxels), forest.trees[:trees]
+
+        def leaves_of(tree: Tree) -> np.ndarray:
+            return features.descend(self._integral.sums, places, *self._probes[tree], tree.nodes)
+
+        total = np.zeros((len(voxels), forest.parameters.levels), np.float32)
+        for tree, leaves in zip(used, in_threads(leaves_of, used, self._threads), strict=True):
+            _add_leaves(leaves, tree.leaf_starts, tree.levels, tree.shares, total)
+        total /= WHOLE * len(used)
+        return total
+
+
+@kernel
+def _add_leaves(
+    leaves: np.ndarray, starts: np.ndarray, levels: np.ndarray, shares: np.ndarray, total: np.ndarray
+) -> None:
+    for point, leaf in enumerate(leaves):
+        for entry in range(starts[leaf], starts[leaf + 1]):
+            total[point, levels[entry]] += shares[entry]

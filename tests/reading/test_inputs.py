@@ -2,11 +2,11 @@ import pickle
 import shutil
 
 import pytest
-from tests.support.dicom import HEIGHTS, report, save, series
 
 from spinemark.errors import ScanError
 from spinemark.reading import read_scan, studies
 from spinemark.reading.inputs import find_scans, signature_of
+from tests.support.dicom import HEIGHTS, report, save, series
 
 FEW = HEIGHTS[::5]
 

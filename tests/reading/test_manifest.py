@@ -3,7 +3,10 @@ import pytest
 from spinemark.errors import LabelError
 from spinemark.reading.manifest import Entry, read_manifest
 
-CLEAN = "case,patient,modality,split,image,labels,notes\na,p1,CT,train,scans/a.nii,a.json,\nb,p2,MR,valid,b.nii,b.json,\n"
+CLEAN = """case,patient,modality,split,image,labels,notes
+a,p1,CT,train,scans/a.nii,a.json,
+b,p2,MR,valid,b.nii,b.json,
+"""
 
 
 def touched(folder, *names):

@@ -11,11 +11,11 @@ import SimpleITK as sitk
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
-from tests.support.dicom import anatomy_hu, ball_error_mm
 
 from spinemark.errors import ScanError, UsageError
 from spinemark.reading import read_scan, stem_of
 from spinemark.scan import Grid, Scan
+from tests.support.dicom import anatomy_hu, ball_error_mm
 
 FLIP = np.diag([-1.0, -1, 1, 1])
 SEEDS = st.integers(0, 2**32 - 1)
@@ -113,7 +113,8 @@ def test_a_whole_slope_and_intercept_keep_sixteen_bits(tmp_path):
 def test_metres_a_fourth_axis_and_nan_padding(tmp_path):
     voxels, affine = ct()
     image = nifti(
-        np.where(np.indices(voxels.shape)[0] == 0, np.nan, voxels)[..., None], np.diag([1e-3, 1e-3, 1e-3, 1]) @ affine
+        np.where(np.indices(voxels.shape)[0] == 0, np.nan, voxels)[..., None],
+        np.diag([1e-3, 1e-3, 1e-3, 1]) @ affine,
     )
     image.header.set_xyzt_units("meter", "sec")
     for source in (saved(image, tmp_path / "scan.nii.gz"), image):
@@ -151,7 +152,7 @@ def test_no_orientation_is_a_warning(tmp_path):
     voxels = ct()[0]
     raw, sizes = voxels.tobytes("F"), " ".join(map(str, voxels.shape))
     nrrd = f"NRRD0004\ntype: short\ndimension: 3\nsizes: {sizes}\nendian: little\nencoding: raw\n\n"
-    mha = f"ObjectType = Image\nNDims = 3\nDimSize = {sizes}\nElementType = MET_SHORT\nElementDataFile = LOCAL\n"
+    mha = f"NDims = 3\nDimSize = {sizes}\nElementType = MET_SHORT\nElementDataFile = LOCAL\n"
     (tmp_path / "scan.nrrd").write_bytes(nrrd.encode() + raw)
     (tmp_path / "scan.mha").write_bytes(mha.encode() + raw)
     path = saved(nib.Nifti1Image(voxels, None), tmp_path / "scan.nii")
@@ -200,6 +201,19 @@ def test_a_broken_file_is_one_line_and_nothing_printed(tmp_path, capfd, suffix, 
     assert path.name in str(refusal.value)
     assert "\n" not in str(refusal.value)
     assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("suffix", [".nrrd", ".nhdr", ".mha", ".mhd"])
+def test_damage_inside_compressed_voxels_is_noticed(tmp_path, suffix):
+    noise = np.random.default_rng(0).integers(0, 60, (20, 20, 20), np.int16)
+    path = saved(itk_image(noise, np.eye(4)), tmp_path / f"scan{suffix}", compressed=True)
+    assert np.array_equal(read_scan(path).voxels, noise)
+    (holder,) = set(tmp_path.iterdir()) - {path} or {path}
+    data = holder.read_bytes()
+    for back in range(30, 300, 30):
+        holder.write_bytes(data[:-back] + bytes([data[-back] ^ 4]) + data[1 - back :])
+        with pytest.raises(ScanError, match="corrupt"):
+            read_scan(path)
 
 
 def test_a_wrong_gzip_checksum_is_noticed(tmp_path):

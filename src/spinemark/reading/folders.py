@@ -10,8 +10,9 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from spinemark.errors import ScanError
-from spinemark.reading.limits import MAX_ARCHIVE_BYTES, MAX_FILES
-from spinemark.reading.names import VOLUME_SUFFIXES, first_bytes, has_suffix, is_zip, starts_like_dicom
+from spinemark.reading.limits import MAX_ARCHIVE_BYTES, MAX_ARCHIVE_RATIO, MAX_FILES
+
+_ANY_ARCHIVE_BYTES = 2**31
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,31 +24,7 @@ class File:
 
     @classmethod
     def on_disk(cls, path: Path) -> "File":
-        return cls(path, path.stat().st_size, partial(path.open, "rb"))
-
-
-@contextmanager
-def reporting_failure(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise ScanError(f"Cannot read {error.filename or path}: {error.strerror or error}.") from error
-    except MemoryError as error:
-        raise ScanError(f"{path} is too large for this computer's memory.") from error
-
-
-def check_dicom_source(path: Path) -> None:
-    """Refuse a path that is not a folder, an archive or a DICOM file."""
-    if not path.exists():
-        raise ScanError(f"{path} does not exist.")
-    if path.is_dir():
-        return
-    if path.stat().st_size == 0:
-        raise ScanError(f"{path} is empty.")
-    if has_suffix(path, VOLUME_SUFFIXES):
-        raise ScanError(f"{path} is a single volume, not DICOM.")
-    if not is_zip(path) and not starts_like_dicom(first_bytes(path)):
-        raise ScanError(f"{path} is not an image format that spinemark reads: DICOM, NIfTI, NRRD or MHA.")
+        return cls(path, path.stat().st_size, lambda: path.open("rb"))
 
 
 def is_hidden(name: str) -> bool:
@@ -94,8 +71,12 @@ def files_in(source: Path | tuple[Path, ...]) -> Iterator[list[File]]:
 def _members(archive: zipfile.ZipFile, path: Path) -> list[File]:
     members = sorted(archive.infolist(), key=lambda member: member.filename)
     _check_count(len(members), path)
-    if sum(member.file_size for member in members) > MAX_ARCHIVE_BYTES:
-        raise ScanError(f"{path} is too large: it unpacks to over the limit of {MAX_ARCHIVE_BYTES >> 30} GB.")
+    unpacked = sum(member.file_size for member in members)
+    if unpacked > min(MAX_ARCHIVE_BYTES, max(_ANY_ARCHIVE_BYTES, MAX_ARCHIVE_RATIO * path.stat().st_size)):
+        raise ScanError(
+            f"{path} is too large: it unpacks to {unpacked / 2**30:.1f} GB. The limit is "
+            f"{MAX_ARCHIVE_BYTES >> 30} GB, and {MAX_ARCHIVE_RATIO} times the archive's own size."
+        )
     if any(member.flag_bits & 1 for member in members):
         raise ScanError(f"{path} is protected by a password. Unpack it first.")
     return [

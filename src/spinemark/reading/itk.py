@@ -5,19 +5,28 @@ import re
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
+from isal import isal_zlib
 
 from spinemark.errors import ScanError
 from spinemark.reading.limits import check_shape
 from spinemark.reading.names import has_suffix
 from spinemark.reading.volume import NO_ORIENTATION, Volume, three_axes
 
-_HEADER_BYTES = 2**16
+_HEADER_BYTES = 2**22
+_CHUNK_BYTES = 2**16
 _STATES_ORIENTATION = re.compile(rb"^(space *:|(TransformMatrix|Orientation|Rotation) *=)", re.MULTILINE)
+_STATES_DEFLATE = re.compile(rb"^(encoding: *gz|CompressedData *= *T)", re.MULTILINE | re.IGNORECASE)
+_DATA_FILE = re.compile(
+    rb"^(data ?file:|ElementDataFile *=)(?! *LOCAL\s)(?P<name>.*)", re.MULTILINE | re.IGNORECASE
+)
+_END_OF_NRRD_HEADER = re.compile(rb"\n\r?\n")
+_END_OF_META_HEADER = re.compile(rb"ElementDataFile.*\n")
+_ZLIB_OR_GZIP = 47
 _REPORTS_DAMAGE = re.compile(rb"Corrupt JPEG|Premature end of JPEG|Uncompress failed|not read completely")
 _STDERR_LOCK = threading.Lock()
 
@@ -30,8 +39,28 @@ def read_itk(path: Path) -> Volume:
     if not (header.startswith(b"NRRD") if is_nrrd else b"NDims" in header):
         kind = "NRRD" if is_nrrd else "MetaImage"
         raise ScanError(f"{path} is not a {kind} image, though it is named like one.")
+    if end := (_END_OF_NRRD_HEADER if is_nrrd else _END_OF_META_HEADER).search(header):
+        header = header[: end.end()]
     image = read_image(path, "NrrdImageIO" if is_nrrd else "MetaImageIO", path)
+    _check_checksum(path, header)
     return from_image(image, path, oriented=bool(_STATES_ORIENTATION.search(header)))
+
+
+def _check_checksum(path: Path, header: bytes) -> None:
+    """ITK stops inflating at the last voxel, before the checksum, and so returns damaged voxels."""
+    if not _STATES_DEFLATE.search(header):
+        return
+    detached = _DATA_FILE.search(header)
+    data = path.parent / os.fsdecode(detached["name"].strip()) if detached else path
+    if not data.is_file():
+        return  # A list or a pattern of files.
+    inflater = isal_zlib.decompressobj(_ZLIB_OR_GZIP)
+    with data.open("rb") as file, suppress(isal_zlib.error):  # type: ignore[arg-type]
+        file.seek(0 if detached else len(header))
+        while not inflater.eof and (chunk := file.read(_CHUNK_BYTES)):
+            inflater.decompress(chunk)
+    if not inflater.eof:
+        raise ScanError(f"{path} is truncated or corrupt: its compressed data fail their check.")
 
 
 def read_image(path: Path, image_io: str, name: object) -> sitk.Image:

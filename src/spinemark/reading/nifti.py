@@ -77,7 +77,7 @@ def read_nifti(path: Path) -> Volume:
             return _decode(igzip.open(file) if gzipped else file, most_bytes, path)
         except EOFError as error:
             raise ScanError(f"{path} is truncated: it ends before its last voxel.") from error
-        except (igzip.BadGzipFile, isal_zlib.error) as error:
+        except (igzip.BadGzipFile, isal_zlib.error) as error:  # type: ignore[misc]
             raise ScanError(f"{path} is corrupt: its compressed data fail their check.") from error
 
 
@@ -115,7 +115,7 @@ def from_nibabel(image: Any) -> Volume:
     shape = three_axes(image.shape, "The image")
     check_shape(shape, "The image")
     try:
-        voxels = np.array(image.dataobj).reshape(shape)
+        voxels = np.asarray(image.dataobj).copy("K").reshape(shape)
     except (OSError, EOFError, zlib.error) as error:
         raise ScanError("The image's file is missing, truncated or corrupt.") from error
     header = image.header

@@ -12,11 +12,10 @@ import numpy as np
 from spinemark.errors import LabelError, ScanError, UsageError
 from spinemark.reading import names
 from spinemark.reading.documents import read_json
-from spinemark.reading.folders import check_dicom_source, reporting_failure
 from spinemark.reading.limits import check_extent
 from spinemark.reading.modality import judge, sample_of, unhandled
 from spinemark.reading.nifti import from_nibabel, read_nifti
-from spinemark.reading.volume import Volume, rescaled
+from spinemark.reading.volume import Volume, reporting_failure, rescaled
 from spinemark.scan import AIR_HU, Modality, Scan, Source
 
 _LOWEST_HU = -1024
@@ -54,10 +53,8 @@ def read_volume(
 ) -> Volume:
     """The voxels as the file has them. `series` and `modality` steer the choice within a DICOM study."""
     with reporting_failure(names.name_of(source)):
-        if isinstance(source, Path):
-            if source.is_file() and names.has_suffix(source, names.VOLUME_SUFFIXES):
-                return _read_volume_file(source, series)
-            check_dicom_source(source)
+        if isinstance(source, Path) and source.is_file() and names.has_suffix(source, names.VOLUME_SUFFIXES):
+            return _read_volume_file(source, series)
         from spinemark.reading.dicom.export import open_export
 
         with open_export(source) as export:

@@ -1,6 +1,5 @@
 """Listing the series of a DICOM export."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,8 +7,8 @@ from spinemark.errors import ScanError
 from spinemark.reading.dicom.choice import plane_of, why_unusable
 from spinemark.reading.dicom.export import open_export
 from spinemark.reading.dicom.stacks import Stack, grouped
-from spinemark.reading.folders import check_dicom_source, reporting_failure
 from spinemark.reading.modality import unhandled
+from spinemark.reading.volume import reporting_failure
 
 
 @dataclass(frozen=True)
@@ -36,15 +35,14 @@ class SeriesInfo:
 def list_series(path: Path | str) -> list[SeriesInfo]:
     """What a folder or archive holds, by patient and series number. No pixels are read."""
     path = Path(path)
-    with reporting_failure(path):
-        check_dicom_source(path)
-        with open_export(path) as export:
-            chosen = None
-            with suppress(ScanError):
-                chosen = export.choose()
-            documents = [h[0] for h in grouped(export.documents, lambda h: h.series) if h[0].series]
+    with reporting_failure(path), open_export(path) as export:
+        documents = [same[0] for same in grouped(export.documents, lambda h: h.series) if same[0].series]
+        try:
+            chosen = export.choose()
+        except ScanError:
             if not export.stacks and not documents:
-                export.choose()
+                raise
+            chosen = None
     headers = [stack.first.header for stack in export.stacks] + documents
     patients = list(dict.fromkeys(header.patient for header in headers))
     listed = [

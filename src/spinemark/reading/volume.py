@@ -1,6 +1,9 @@
 """What every format's reader returns: voxels in the patient, before the modality is settled."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -27,6 +30,16 @@ class Volume:
             raise ScanError(f"{name} is damaged. {error}") from error
 
 
+@contextmanager
+def reporting_failure(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ScanError(f"Cannot read {error.filename or path}: {error.strerror or error}.") from error
+    except MemoryError as error:
+        raise ScanError(f"{path} is too large for this computer's memory.") from error
+
+
 def three_axes(sizes: tuple[int, ...], name: object) -> tuple[int, ...]:
     """The shape of a single slice or volume, with exactly three axes."""
     if len(sizes) < 2:
@@ -51,7 +64,7 @@ def rescaled(stored: np.ndarray, slope: float, intercept: float) -> np.ndarray:
             values += np.int32(intercept).astype(np.int16)
             return values
     with np.errstate(over="ignore", invalid="ignore"):
-        values = stored.astype(np.float32, copy=False)
-        values *= np.float32(slope)
-        values += np.float32(intercept)
-    return values
+        reals = stored.astype(np.float32, copy=False)
+        reals *= np.float32(slope)
+        reals += np.float32(intercept)
+    return reals

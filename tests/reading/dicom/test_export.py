@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydicom import uid
-from tests.support.dicom import AXIAL, HEIGHTS, SAGITTAL, ball_error_mm, report, save, series
 
 from spinemark.errors import ScanError
 from spinemark.reading import folders, read_scan
 from spinemark.reading.series import list_series
+from tests.support.dicom import AXIAL, HEIGHTS, SAGITTAL, ball_error_mm, report, save, series
 
 FEW = HEIGHTS[::2]
 LOCALIZER = ["ORIGINAL", "PRIMARY", "LOCALIZER"]
@@ -174,6 +174,21 @@ def test_a_truncated_slice_is_named(tmp_path, kept_bytes, zipped):
     (folder / "004.dcm").write_bytes((folder / "004.dcm").read_bytes()[:kept_bytes])
     with pytest.raises(ScanError, match=r"004\.dcm is a damaged"):
         read_scan(shutil.make_archive(folder, "zip", folder) if zipped else folder)
+
+
+@pytest.mark.parametrize("kept_bytes", [132, 600])
+def test_a_slice_that_ends_in_zeros_is_named(tmp_path, kept_bytes):
+    path = save(series(FEW), tmp_path) / "000.dcm"
+    path.write_bytes(path.read_bytes()[:kept_bytes] + bytes(10**7))
+    with pytest.raises(ScanError, match=r"000\.dcm is a damaged"):
+        read_scan(tmp_path)
+
+
+def test_a_slice_without_a_position_is_named(tmp_path):
+    slices = series(FEW)
+    del slices[4].ImagePositionPatient
+    with pytest.raises(ScanError, match=r"004\.dcm is a damaged.*no position"):
+        read_scan(save(slices, tmp_path))
 
 
 def test_damage_in_another_series_is_only_a_note(tmp_path):

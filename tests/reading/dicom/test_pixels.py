@@ -4,10 +4,10 @@ import pytest
 import SimpleITK as sitk
 from pydicom import uid
 from pydicom.encaps import encapsulate, generate_frames
-from tests.support.dicom import COLUMNS, HEIGHTS, ROWS, enhanced, save, series, store, values_of
 
 from spinemark.errors import ScanError
 from spinemark.reading import read_scan
+from tests.support.dicom import COLUMNS, HEIGHTS, ROWS, enhanced, save, series, store, values_of
 
 FEW = HEIGHTS[8:13]
 COMPRESSED = [uid.RLELossless, uid.JPEGLosslessSV1, uid.JPEGLSLossless, uid.JPEG2000Lossless]

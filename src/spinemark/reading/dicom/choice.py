@@ -54,7 +54,7 @@ def why_unusable(stack: Stack) -> str | None:
     if stack.normal is None:
         return "images that give no position and orientation"
     if first.header.modality == Modality.CT and len(stack.frames) < _FEWEST_CT_SLICES:
-        return f"fewer than {_FEWEST_CT_SLICES} CT slices"
+        return f"a series of fewer than {_FEWEST_CT_SLICES} CT slices"
     return None
 
 

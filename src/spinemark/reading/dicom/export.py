@@ -9,6 +9,7 @@ import numpy as np
 from spinemark.errors import ScanError
 from spinemark.reading.dicom import geometry
 from spinemark.reading.dicom.choice import best_stack, plane_of, why_unusable
+from spinemark.reading.dicom.damage import check_whole, misnamed
 from spinemark.reading.dicom.frames import Frame, frames_of
 from spinemark.reading.dicom.headers import DamagedFileError, Header, read_header
 from spinemark.reading.dicom.pixels import read_pixels
@@ -16,30 +17,51 @@ from spinemark.reading.dicom.stacks import Stack, stacks_of
 from spinemark.reading.folders import File, files_in, is_hidden
 from spinemark.reading.limits import check_extent, check_shape
 from spinemark.reading.modality import unhandled
-from spinemark.reading.names import DICOM_SUFFIXES, VOLUME_SUFFIXES, has_suffix, is_zip, name_of
+from spinemark.reading.names import (
+    VOLUME_SUFFIXES,
+    first_bytes,
+    has_suffix,
+    is_zip,
+    name_of,
+    starts_like_dicom,
+)
 from spinemark.reading.volume import Volume
 from spinemark.scan import AIR_HU, DicomSeries, DicomSlice, Modality
 
-_SEE_SERIES = "`spinemark series` lists what is there."
+_MOST_FILES_NAMED = 3
 
 
 @contextmanager
 def open_export(source: Path | tuple[Path, ...]) -> Iterator["Export"]:
     """Open a folder, a zip archive, a list of files, or one file, which stands for its series."""
+    if isinstance(source, Path):
+        _check_source(source)
     if isinstance(source, tuple) or source.is_dir() or is_zip(source):
         with files_in(source) as files:
             yield Export(name_of(source), files)
         return
     header = read_header(File.on_disk(source))
-    siblings = [source]
-    if header and (
-        "PerFrameFunctionalGroupsSequence" not in header.dataset or "ConcatenationUID" in header.dataset
-    ):
-        siblings += sorted(
-            path for path in source.parent.iterdir() if path != source and not is_hidden(path.name)
-        )
-    with files_in(tuple(siblings)) as files:
+    tags = header.dataset if header else ()
+    is_whole = "PerFrameFunctionalGroupsSequence" in tags and "ConcatenationUID" not in tags
+    beside = [] if is_whole else sorted(source.parent.iterdir())
+    with files_in(
+        (source, *(path for path in beside if path != source and not is_hidden(path.name)))
+    ) as files:
         yield Export(source, files, header)
+
+
+def _check_source(path: Path) -> None:
+    """Refuse a path that is not a folder, an archive or a DICOM file."""
+    if not path.exists():
+        raise ScanError(f"{path} does not exist.")
+    if path.is_dir():
+        return
+    if path.stat().st_size == 0:
+        raise ScanError(f"{path} is empty.")
+    if has_suffix(path, VOLUME_SUFFIXES):
+        raise ScanError(f"{path} is a single volume, not DICOM.")
+    if not is_zip(path) and not starts_like_dicom(first_bytes(path)):
+        raise ScanError(f"{path} is not an image format that spinemark reads: DICOM, NIfTI, NRRD or MHA.")
 
 
 class Export:
@@ -70,7 +92,8 @@ class Export:
         """The best of the stacks that `series` names, by key or by series number, or of them all."""
         stacks = self._named(series.strip()) if series else self.stacks
         if not stacks:
-            raise self.damaged[0] if self.damaged else ScanError(self._why_empty())
+            unread = self.damaged + misnamed(self.strays)
+            raise unread[0] if unread else ScanError(self._why_empty())
         patients = {stack.first.header.patient for stack in stacks} - {("", "")}
         if len(patients) > 1:
             raise ScanError(
@@ -93,6 +116,7 @@ class Export:
         grid = geometry.grid_of(stack)
         check_shape(grid.shape, self.name)
         check_extent(grid, self.name)
+        check_whole(stack, self.stacks, self.damaged, self.strays)
         notes = self._notes(stack)
         modality = stack.first.header.modality
         offsets, count = geometry.offsets_of(stack, grid), grid.shape[2]
@@ -116,14 +140,12 @@ class Export:
         stacks = [stack for stack in self.stacks if stack.key == series]
         stacks = stacks or [stack for stack in self.stacks if stack.first.header.number == series]
         if self.stacks and not stacks:
-            raise ScanError(f"{self.name} has no series {series}. {_SEE_SERIES}")
+            raise ScanError(f"{self.name} has no series {series}. `spinemark series` lists what is there.")
         return stacks
 
     def _notes(self, stack: Stack) -> list[str]:
-        """What the user should know of the choice. Raises if a file that belongs to the stack is damaged."""
-        notes = [
-            f"Passed over {file.path.name}, which cannot be read." for file in self._unreadable(stack)[:3]
-        ]
+        unread = [error.file.path.name for error in self.damaged + misnamed(self.strays)]
+        notes = [f"Passed over {name}, which cannot be read." for name in unread[:_MOST_FILES_NAMED]]
         if len(self.stacks) > 1 or self.documents:
             header = stack.first.header
             notes.append(
@@ -132,43 +154,14 @@ class Export:
             )
         return notes
 
-    def _unreadable(self, stack: Stack) -> list[File]:
-        """Damaged files that the stack can do without. Where one may be a slice of it, that is raised."""
-        series = stack.first.header.series
-        folders = {frame.header.file.path.parent for frame in stack.frames}
-        holed = geometry.missing_slices(stack).any()
-        alone = all(
-            other.first.header.series == series
-            for other in self.stacks
-            if other.first.header.file.path.parent in folders
-        )
-        for error in self.damaged:
-            beside = error.file.path.parent in folders and not error.series
-            if error.series == series or (beside and (holed or (alone and not self.sample))):
-                raise error
-        misnamed = [file for file in self.strays if has_suffix(file.path, DICOM_SUFFIXES)]
-        if holed:
-            for file in misnamed:
-                if file.path.parent in folders:
-                    raise DamagedFileError(file, "it is empty" if file.size == 0 else "it has no header")
-            for other in self.stacks:
-                if other.normal is None and (other.first.header.series, other.first.size) == (
-                    series,
-                    stack.first.size,
-                ):
-                    raise DamagedFileError(other.first.header.file, "it gives no position and orientation")
-        return [error.file for error in self.damaged] + misnamed
-
     def _why_empty(self) -> str:
         if codes := {header.modality for header in self.documents} - {""}:
             return f"{self.name} holds no CT or MR images, only {'; '.join(map(unhandled, sorted(codes)))}."
         if any(has_suffix(file.path, (*VOLUME_SUFFIXES, ".zip")) for file in self.strays):
             return (
                 f"{self.name} holds volume files or archives, not DICOM images. "
-                "Name one of those files, or run `spinemark batch` on a folder of them."
+                "Name one of them, unpacked, or run `spinemark batch` on their folder."
             )
-        return (
-            f"{self.name} holds no DICOM images."
-            if self.strays or self.documents
-            else f"{self.name} is empty."
-        )
+        if self.strays or self.documents:
+            return f"{self.name} holds no DICOM images."
+        return f"{self.name} is empty."

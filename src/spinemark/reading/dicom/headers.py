@@ -11,6 +11,7 @@ from typing import Any
 import pydicom
 from pydicom.datadict import tag_for_keyword
 from pydicom.dataelem import RawDataElement, convert_raw_data_element
+from pydicom.filereader import read_partial
 from pydicom.multival import MultiValue
 from pydicom.tag import BaseTag
 from pydicom.uid import UID, DeflatedExplicitVRLittleEndian, ExplicitVRLittleEndian, ImplicitVRLittleEndian
@@ -20,6 +21,9 @@ from spinemark.reading.folders import File
 from spinemark.reading.names import DICOM_START_BYTES, starts_like_dicom
 
 _MAX_DEFLATED_BYTES = 2**23
+_MAX_ELEMENT_BYTES = 2**28
+_UNDEFINED_LENGTH = 0xFFFFFFFF
+_FIRST_PIXEL_TAG = 0x7FE00008
 
 
 class DamagedFileError(ScanError):
@@ -120,12 +124,13 @@ def read_header(file: File) -> Header | None:
         if DeflatedExplicitVRLittleEndian.encode() in start and file.size > _MAX_DEFLATED_BYTES:
             raise ScanError(f"{file.path} is too large for deflated DICOM. Export it uncompressed.")
         stream.seek(0)
-        dataset = pydicom.dcmread(stream, stop_before_pixels=True, force=True)
+        if start[128:132] == b"DICM" and not any(start[132:]):
+            raise DamagedFileError(file, "its header is empty")
+        dataset = read_partial(stream, stop_when=_ends_header, force=True)  # type: ignore[arg-type]
         implicit, little = dataset.original_encoding
         syntax = Fields(dataset.file_meta).text("TransferSyntaxUID")
-        if syntax == DeflatedExplicitVRLittleEndian:
-            stream = dataset.buffer
-        pixels = _pixel_range(stream.tell(), stream.read(12), bool(implicit), bool(little))
+        rest: Any = dataset.buffer if syntax == DeflatedExplicitVRLittleEndian else stream
+        pixels = _pixel_range(rest.tell(), rest.read(12), bool(implicit), bool(little))
         dataset.buffer = None
 
         fields = Fields(dataset)
@@ -151,6 +156,11 @@ def read_header(file: File) -> Header | None:
                 series = header.series if "Rows" in dataset else ""
                 raise DamagedFileError(file, "it ends before its pixels", series)
         return header
+
+
+def _ends_header(tag: int, _vr: str | None, length: int) -> bool:
+    """At the pixels, or where damage shows: zeros, which would be parsed for as long as they last."""
+    return not 0 < int(tag) < _FIRST_PIXEL_TAG or _MAX_ELEMENT_BYTES < length < _UNDEFINED_LENGTH
 
 
 def _pixel_range(offset: int, element: bytes, implicit: bool, little: bool) -> range | None:

@@ -61,7 +61,8 @@ def _plain(
     size = shape[0] * shape[1] * dtype.itemsize
     if pixels.stop > header.file.size:
         raise DamagedFileError(header.file, "it is truncated")
-    if len(pixels) - size * int(header.fields.number("NumberOfFrames") or 1) not in (0, 1):
+    spare_bytes = len(pixels) - size * int(header.fields.number("NumberOfFrames") or 1)
+    if not 0 <= spare_bytes <= 1 + size // 16:
         raise DamagedFileError(header.file, "its pixels do not fit the size that its header gives")
     with header.file.open() as stream:
         for index in indices:

@@ -81,6 +81,14 @@ def test_a_busy_child_ends_with_its_parent():
     wait_until(lambda: not is_alive(child), seconds=30)
 
 
+def test_a_scheduler_that_goes_away_ends_the_run_and_blames_no_call(tmp_path):
+    with dask_cluster(tmp_path, workers=1) as address:
+        results = spread(behave, [0, 1], workers=1, scheduler=address, timeout_s=120)
+        next(results)
+    with pytest.raises(SpinemarkError, match="scheduler has gone"):
+        next(results)
+
+
 def test_a_scheduler_that_does_not_answer_is_named(monkeypatch):
     monkeypatch.setattr(cluster, "_CONNECT_S", 0.3)
     with socket.socket() as deaf:

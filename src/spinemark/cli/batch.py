@@ -1,5 +1,6 @@
 """`spinemark batch`."""
 
+import sys
 from collections import Counter
 from pathlib import Path
 from typing import Annotated
@@ -48,6 +49,8 @@ def batch(
     from spinemark.cohort.batch import run_batch
     from spinemark.cohort.overview import PAGE, SCANS, VERTEBRAE
 
+    if sys.stderr.isatty():  # The first look at a tree reads every DICOM header.
+        console.note(f"Looking for scans in {source}")
     with showing_progress() as show:
         summary = run_batch(
             source,

@@ -9,12 +9,14 @@ import uuid
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
 
 import dask
 from distributed import Client, Future, KilledWorker, LocalCluster
+from distributed.comm import CommClosedError
+from distributed.utils import silence_logging_cmgr
 
 from spinemark.cohort.isolation import CallLost, call_isolated, end_children
 from spinemark.errors import SpinemarkError, UsageError
@@ -50,7 +52,10 @@ def spread(
     `workers` is the size of the local cluster or, on a `scheduler`, the most calls to run at once.
     """
     local_workers = min(workers or available_cores(), len(items))
-    with _connected(scheduler) if scheduler else _local(local_workers) as client:
+    with (
+        silence_logging_cmgr(logging.CRITICAL),
+        _connected(scheduler) if scheduler else _local(local_workers) as client,
+    ):
         flight = _Flight(client, function, timeout_s)
         try:
             suspects = []
@@ -64,9 +69,7 @@ def spread(
                 guilty = isinstance(result, KilledWorker)
                 yield item, CallLost("Each Dask worker that took it died.") if guilty else result
         except (OSError, CancelledError) as error:
-            raise SpinemarkError(
-                "The Dask scheduler has gone. The same command goes on from here."
-            ) from error
+            raise SpinemarkError("The Dask scheduler has gone. A new run goes on from here.") from error
         finally:
             flight.abandon()
 
@@ -128,7 +131,7 @@ def _result_of(future: Future) -> Any:
         return future.result()
     except (CallLost, KilledWorker) as error:
         return error
-    except CancelledError:
+    except (CancelledError, CommClosedError):
         raise
     except Exception as error:
         return CallLost(f"The Dask worker could not run it: {type(error).__name__}: {error}")
@@ -137,8 +140,7 @@ def _result_of(future: Future) -> Any:
 @contextmanager
 def _local(workers: int) -> Iterator[Client]:
     """The Dask worker only waits for its children, so it lives in this process and cannot outlast it."""
-    with ExitStack() as stack:
-        stack.enter_context(dask.config.set(_LOCAL_CONFIG))
+    with dask.config.set(_LOCAL_CONFIG):
         cluster = LocalCluster(
             n_workers=1,
             threads_per_worker=workers,
@@ -150,7 +152,8 @@ def _local(workers: int) -> Iterator[Client]:
             memory_limit=0,
             silence_logs=logging.CRITICAL,
         )
-        yield stack.enter_context(Client(stack.enter_context(cluster), set_as_default=False))
+        with cluster, Client(cluster, set_as_default=False) as client:
+            yield client
 
 
 def _connected(address: str) -> Client:

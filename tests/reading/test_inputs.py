@@ -22,7 +22,7 @@ def names(folder, *arguments, **options):
     return [scan.name for scan in find_scans(folder, *arguments, **options)]
 
 
-def test_volumes_and_archives_without_masks_outputs_or_hidden_files(tmp_path):
+def test_volumes_and_archives_without_masks_outputs_or_hidden_files(tmp_path, caplog):
     scans = ["a/ct.NII.GZ", "b/ct.mhd", "b/study.zip", "tace-seg-001.nrrd"]
     masks = [
         "a/ct_mask.nii.gz",
@@ -36,6 +36,7 @@ def test_volumes_and_archives_without_masks_outputs_or_hidden_files(tmp_path):
     )
     (tmp_path / "a" / "loop").symlink_to(tmp_path)
     assert names(tmp_path, tmp_path / "out", skip=lambda path: path.name == "ours.nii") == scans
+    assert "named like masks (5)" in caplog.text
 
 
 def test_scans_with_one_stem_get_their_own(tmp_path):

@@ -55,7 +55,7 @@ def find_scans(
     if not root.is_dir():
         raise ScanError(f"{root} is not a folder.")
     index = StudyIndex(cache)
-    found, studies = [], defaultdict(list)
+    found, masks, studies = [], [], defaultdict(list)
     for parent, names in walk(root, exclude):
         place, others = parent.relative_to(root), []
         for path in (parent / name for name in names):
@@ -64,7 +64,7 @@ def find_scans(
             if not has_suffix(path, (*VOLUME_SUFFIXES, ".zip")):
                 others.append(path)
             elif _MASK_NAME.search(stem_of(path).lower()) or place.name.lower() in _MASK_FOLDERS:
-                _log.info("Passed over %s, which is named like a mask.", path)
+                masks.append(path)
             else:
                 found.append(
                     Found((place / path.name).as_posix(), place, stem_of(path), path, signature_of(path))
@@ -72,6 +72,12 @@ def find_scans(
         for part in index.parts(place, others):
             studies[part.study].append(part)
     index.save()
+    if masks:
+        _log.warning(
+            "Passed over the files named like masks (%d), such as %s. List one in a manifest to run it.",
+            len(masks),
+            masks[0],
+        )
     copies = [copy for parts in studies.values() for copy in _copies(parts)]
     found += _located([copy for copy in copies if any(part.has_images for part in copy)], root)
     return _with_own_stems(sorted(found, key=lambda scan: scan.name))

@@ -1,7 +1,9 @@
 """Compressed pixels, which SimpleITK decodes without a codec plug-in."""
 
+import io
 import tempfile
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +18,8 @@ from spinemark.reading.itk import read_image
 
 _JPEG_SYNTAXES = (*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes, *uid.JPEG2000TransferSyntaxes)
 _PIXEL_FORMAT = ("Rows", "Columns", "BitsAllocated", "BitsStored", "HighBit", "PixelRepresentation")
-_END_OF_FRAGMENTS = b"\xfe\xff\xdd\xe0"
+_START_OF_FRAGMENTS = b"\xe0\x7f\x10\0OB\0\0\xff\xff\xff\xff"
+_END_OF_FRAGMENTS = b"\xfe\xff\xdd\xe0\0\0\0\0"
 _END_OF_JPEG = b"\xff\xd9"
 
 
@@ -33,23 +36,24 @@ def decompressed(header: Header, indices: list[int]) -> Iterator[np.ndarray]:
         raise DamagedFileError(header.file, "it is truncated")
     count = int(header.fields.number("NumberOfFrames") or 1)
     frames = list(generate_frames(fragments, number_of_frames=count))
+    start = _bare_header(header.syntax, tuple(int(header.fields.number(name)) for name in _PIXEL_FORMAT))
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "frame.dcm")
         for index in indices:
             if header.syntax in _JPEG_SYNTAXES and _END_OF_JPEG not in frames[index][-16:]:
                 raise DamagedFileError(header.file, "its compressed pixels are cut short")
-            _bare_image(header, frames[index]).save_as(path, enforce_file_format=True)
+            path.write_bytes(start + encapsulate([frames[index]]) + _END_OF_FRAGMENTS)
             yield sitk.GetArrayFromImage(read_image(path, "GDCMImageIO", header.file.path))
 
 
-def _bare_image(header: Header, frame: bytes) -> pydicom.Dataset:
-    """One frame, with nothing of the patient and no rescale, which SimpleITK applies to all frames alike."""
+@lru_cache
+def _bare_header(syntax: uid.UID, pixel_format: tuple[int, ...]) -> bytes:
+    """A file up to its pixels, with nothing of the patient and no rescale, which may differ by frame."""
     image = pydicom.Dataset()
     image.file_meta = pydicom.FileMetaDataset()
-    image.file_meta.TransferSyntaxUID = header.syntax
+    image.file_meta.TransferSyntaxUID = syntax
     image.SOPClassUID, image.SOPInstanceUID = uid.SecondaryCaptureImageStorage, "2.25.1"
     image.SamplesPerPixel, image.PhotometricInterpretation = 1, "MONOCHROME2"
-    for keyword in _PIXEL_FORMAT:
-        setattr(image, keyword, int(header.fields.number(keyword)))
-    image.add_new("PixelData", "OB", encapsulate([frame]))
-    return image
+    image.update(dict(zip(_PIXEL_FORMAT, pixel_format, strict=True)))
+    image.save_as(written := io.BytesIO(), enforce_file_format=True)
+    return written.getvalue() + _START_OF_FRAGMENTS

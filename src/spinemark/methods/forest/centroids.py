@@ -6,7 +6,7 @@ import numpy as np
 
 from spinemark.methods.forest.dense import kernel_widths
 from spinemark.methods.forest.parameters import Parameters
-from spinemark.methods.forest.search import ProbabilityMap
+from spinemark.methods.forest.search import ProbabilityMap, most_probable
 from spinemark.methods.kernels import in_threads, kernel
 
 _REACH = 7.0
@@ -30,16 +30,11 @@ def centroid_density(
     """Equation 3 at one place, then the points' mean under the same kernel. `points` run foot to head."""
     density = x = y = z = 0.0
     reach_mm = np.sqrt(_REACH * width_mm2)
-    first, last = 0, len(points)
-    while first < last:
-        middle = (first + last) // 2
-        first, last = (middle + 1, last) if points[middle, 2] < at[2] - reach_mm else (first, middle)
-    for n in range(first, len(points)):
-        if points[n, 2] > at[2] + reach_mm:
+    for n in range(np.searchsorted(points[:, 2], at[2] - reach_mm), len(points)):
+        dx, dy, dz = points[n, 0] - at[0], points[n, 1] - at[1], points[n, 2] - at[2]
+        if dz > reach_mm:
             break
-        scaled = (
-            (points[n, 0] - at[0]) ** 2 + (points[n, 1] - at[1]) ** 2 + (points[n, 2] - at[2]) ** 2
-        ) / width_mm2
+        scaled = (dx * dx + dy * dy + dz * dz) / width_mm2
         if scaled < _REACH:
             weight = weights[n] * np.exp(np.float32(-scaled))
             density += weight
@@ -70,8 +65,7 @@ def estimate_centroids(found: ProbabilityMap, parameters: Parameters, threads: i
 
     def highest_mode(level: int) -> tuple[float, ...]:
         weights = found.probabilities[:, level]
-        kept = np.flatnonzero(weights)
-        kept = np.sort(kept[np.argsort(-weights[kept], kind="stable")[: parameters.density_points]])
+        kept = most_probable(weights, 0, parameters.density_points)
         points, weights = found.points_lps[kept], weights[kept]
         likely = points[weights >= parameters.seed_share * weights.max()]
         seeds = np.random.default_rng(level).permutation(likely)[: parameters.seeds]

@@ -1,5 +1,7 @@
 """Training points: where they are drawn, and the table of their features."""
 
+import math
+
 import numpy as np
 
 from spinemark.cases import Case
@@ -27,8 +29,8 @@ class View:
 
     def __init__(self, case: Case, reach: int) -> None:
         volume = upright(case.scan, SPACING_MM)
-        self._grid, self._labels = volume.grid, case.labels
-        self._integral = Integral.of(volume.voxels, int(reach * (1 + _STRETCH)) + 2)
+        self.grid, self._labels = volume.grid, case.labels
+        self._integral = Integral.of(volume.voxels, warped_reach(reach))
         self._bone = 2 * np.argwhere(volume.voxels[::2, ::2, ::2] > _BONE_HU)
 
     def fill(
@@ -42,11 +44,11 @@ class View:
             rows = slice(start, start + _POINTS_PER_WARP)
             probes = features.probes(warped(pool, rng), self._integral, rng.uniform(0.9, 1.1))
             features.tabulate(self._integral.sums, places[rows], *probes, table[rows])
-        return dense.hard_labels(self._grid.to_lps(points), self._labels, parameters)
+        return dense.hard_labels(self.grid.to_lps(points), self._labels, parameters)
 
     def draw_points(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Voxels (count, 3) that the labels speak for."""
-        grid, labels, draws = self._grid, self._labels, 2 * count + 100
+        grid, labels, draws = self.grid, self._labels, 2 * count + 100
         kinds = rng.choice(len(_SHARES), draws, p=_SHARES)
         points = rng.integers(grid.shape, size=(draws, 3))
         if len(self._bone):
@@ -70,3 +72,7 @@ def warped(pool: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     turn = rotation(rng.normal(0, _TURN_DEGREES)) * (rng.choice([-1, 1]), 1, 1)
     moved[:, :, 0] = (moved[:, :, 0].reshape(-1, 3) @ turn).reshape(-1, 2, 3)
     return moved
+
+
+def warped_reach(reach: int) -> int:
+    return math.ceil(reach * (1 + _STRETCH))

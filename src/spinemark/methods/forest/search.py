@@ -29,7 +29,7 @@ class ProbabilityMap(NamedTuple):
     points_lps: np.ndarray
     """(n, 3), foot to head."""
     probabilities: np.ndarray
-    """(n, 26) p(v | f(x))."""
+    """(n, levels) p(v | f(x))."""
     voxel_mm3: float
 
 
@@ -42,11 +42,15 @@ def probability_map(classifier: Classifier, forest: Forest) -> ProbabilityMap:
         if stage.step < step:
             points, step = _surroundings(points, stage.step, shape), stage.step
         posterior = classifier.posterior(forest, points, stage.trees)
-        vertebra = posterior.sum(axis=1)
-        kept = np.flatnonzero(vertebra >= stage.least)
-        kept = np.sort(kept[np.argsort(-vertebra[kept], kind="stable")[: stage.most]])
+        kept = most_probable(posterior.sum(axis=1), stage.least, stage.most)
         points, posterior = points[kept], posterior[kept]
     return ProbabilityMap(grid.to_lps(points), posterior, float(np.prod(step * grid.spacing_mm)))
+
+
+def most_probable(probabilities: np.ndarray, least: float, most: int) -> np.ndarray:
+    """The indices, in order, of the `most` highest probabilities above `least`."""
+    above = np.flatnonzero(probabilities > least)
+    return np.sort(above[np.argsort(-probabilities[above], kind="stable")[:most]])
 
 
 def _surroundings(points: np.ndarray, step: int, shape: tuple[int, ...]) -> np.ndarray:

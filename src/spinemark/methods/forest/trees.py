@@ -49,6 +49,18 @@ class Tree:
     def leaf_starts(self) -> np.ndarray:
         return np.append(np.int32(0), np.cumsum(self.leaf_sizes, dtype=np.int32))
 
+    def is_sound(self, levels: int) -> bool:
+        """Whether every index stays within its array. The kernels do not check."""
+        splits = np.flatnonzero(self.tests != LEAF)
+        return bool(
+            len(self.tests) == 2 * len(splits) + 1 == 2 * len(self.leaf_sizes) - 1
+            and (self.nodes[splits, 0] > splits).all()
+            and LEAF <= self.tests.min() <= self.tests.max() < len(self.pool)
+            and self.leaf_starts[-1] == len(self.levels) == len(self.shares)
+            and self.levels.max(initial=0) < levels
+            and np.isfinite(self.pool).all()
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class Forest:
@@ -62,6 +74,8 @@ class Forest:
             Tree(*(model.arrays[f"{name}.{n}.{field.name}"] for field in fields(Tree)))
             for n in range(parameters.trees)
         ]
+        if not trees or not all(tree.is_sound(parameters.levels) for tree in trees):
+            raise ValueError(f"The arrays of {name} are not trees.")
         return cls(parameters, trees)
 
 

@@ -1,0 +1,106 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from spinemark import Locator
+from spinemark.cases.phantom import ct_phantom
+from spinemark.errors import ModelError, UsageError
+from spinemark.labels import Labels
+from spinemark.methods import FitOptions
+from spinemark.methods.forest import fitting
+from spinemark.methods.forest.detector import ForestDetector
+from spinemark.methods.forest.parameters import FORESTS
+from spinemark.methods.forest.sampling import View
+from spinemark.methods.forest.trees import Forest
+from spinemark.metrics import score
+from spinemark.scan import Scan
+
+
+@pytest.fixture(scope="module")
+def case():
+    return ct_phantom(first="L2", last="L5", spacing_mm=3, width_mm=120)
+
+
+@pytest.fixture(scope="module")
+def training(case):
+    steps = []
+    return fitting.fit([case], FitOptions(effort=0.01, progress=lambda *step: steps.append(step))), steps
+
+
+def test_a_forest_trained_on_one_scan_is_saved_loaded_and_names_it(case, training, tmp_path):
+    training[0].save(tmp_path / "mine.npz")
+    for method in ("forest", "forest-paper"):
+        assert score(Locator(method, tmp_path / "mine.npz").locate(case.scan), case.labels).wholly_right
+
+
+def test_progress_counts_every_stage_to_its_end(training):
+    for stage in ("Growing trees", "Learning κ"):
+        steps = [(done, total) for name, done, total in training[1] if name == stage]
+        assert steps == [(n + 1, len(steps)) for n in range(steps[-1][1])]
+
+
+def test_a_run_repeats_on_any_number_of_threads_with_odd_labels_among_the_cases(case):
+    extra = [replace(v, level=name) for v, name in zip(case.labels.vertebrae, ("T13", "L1"), strict=False)]
+    empty = case.scan.with_voxels(np.zeros((9, 9, 9)))
+    cases = [
+        replace(case, labels=Labels(tuple(extra), complete=False)),
+        replace(case, patient="no spine", scan=empty, labels=Labels(())),
+        replace(case, patient="nothing known", labels=Labels((), complete=False)),
+    ]
+    one, three = (fitting.fit(cases, FitOptions(seed=5, effort=1e-4, threads=n)) for n in (1, 3))
+    assert one.settings == three.settings
+    for name, array in one.arrays.items():
+        np.testing.assert_array_equal(array, three.arrays[name])
+
+
+def test_kappa_comes_from_trees_that_never_saw_the_patient(case, training, monkeypatch):
+    cases = [replace(case, patient=patient) for patient in "abcdefgab"]
+    tree, seen_by, judges = Forest.of(training[0], "levels").trees[0], {}, []
+
+    def grow_batch(recipes, cases, shares, *_):
+        trees = [replace(tree) for _ in recipes]
+        seen_by.update(dict.fromkeys(trees, frozenset(cases[n].patient for n in np.flatnonzero(shares))))
+        return trees
+
+    monkeypatch.setattr(fitting, "grow_batch", grow_batch)
+    monkeypatch.setattr(fitting, "_cross_validated_kappa", lambda cases, unseen, *_: judges.extend(unseen))
+    fitting.fit(cases, FitOptions())
+    for each, forest in zip(cases, judges, strict=True):
+        assert len(forest.trees) == 4
+        assert all(each.patient not in seen_by[tree] for tree in forest.trees)
+
+
+def test_no_point_is_drawn_beyond_incomplete_labels(case):
+    labels = Labels(case.labels.vertebrae[2:], complete=False)
+    view = View(replace(case, labels=labels), reach=1)
+    points = view.grid.to_lps(view.draw_points(2000, np.random.default_rng(0)))
+    assert len(points) == 2000
+    assert np.linalg.norm(points - case.labels.centers_lps[1], axis=1).min() > 12
+
+
+def test_effort_scales_the_work_but_not_the_memory():
+    paper = FORESTS["levels"]
+    assert fitting.scaled(paper, 1, 500) == paper
+    for effort in (0.1, 3):
+        recipe = fitting.scaled(paper, effort, 500)
+        assert recipe.trees * recipe.tree_points == pytest.approx(effort * 20 * paper.tree_points, rel=1e-3)
+        assert recipe.tree_points <= paper.tree_points
+
+
+def test_what_cannot_be_trained_is_refused(case, training):
+    with pytest.raises(UsageError, match="cannot start from"):
+        fitting.fit([case], FitOptions(start_from=training[0]))
+    with pytest.raises(ModelError, match="at least one scan"):
+        fitting.fit([replace(case, labels=Labels(()))], FitOptions())
+    with pytest.raises(ModelError, match="lies in its scan"):
+        fitting.fit([replace(case, labels=case.labels.moved(lambda point: point + 1000))], FitOptions())
+    with pytest.raises(ModelError, match="is MR"):
+        fitting.fit([replace(case, scan=Scan(case.scan.voxels, case.scan.voxel_to_lps, "MR"))], FitOptions())
+
+
+@pytest.mark.parametrize("name", ["pool", "tests", "thresholds", "leaf_sizes", "levels", "shares"])
+def test_a_model_whose_arrays_do_not_fit_together_is_refused(training, name):
+    model, key = training[0], f"levels.0.{name}"
+    with pytest.raises(ModelError, match="damaged"):
+        ForestDetector(replace(model, arrays={**model.arrays, key: model.arrays[key][:2]}), 1)

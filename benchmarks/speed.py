@@ -21,6 +21,7 @@ import time
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
+from unittest import mock
 
 SPINEMARK = str(Path(sys.executable).with_name("spinemark"))
 READ_ONLY = "import sys, SimpleITK; SimpleITK.ReadImage(sys.argv[1])"
@@ -141,9 +142,7 @@ class Bench:
         show(f"Growth: CT of 512×512, {method}", ("Slices", "Voxels, MB", *self.AGAINST_READING), rows)
 
     def stages(self):
-        from spinemark import Locator, Spine, read_scan
-        from spinemark.measures import measure
-        from spinemark.numbering import Calibration, number
+        from spinemark import Locator, read_scan
         from spinemark.writing import write_outputs
 
         def milliseconds(function, *arguments):
@@ -159,18 +158,19 @@ class Bench:
             path, locator = self.scan(modality), Locator(method)
             scan = read_scan(path)
             spine = locator.locate(scan)
-            calibration = Calibration.of(locator.model_for(scan.modality), scan.modality)
+            candidates = locator.detect(scan)
+            with mock.patch.object(locator, "detect", return_value=candidates):
+                after_detection = milliseconds(locator.locate, scan)
             times = [
                 milliseconds(read_scan, path),
                 milliseconds(locator.detect, scan),
-                milliseconds(number, Spine.blank(scan, method, ""), locator.detect(scan), calibration),
-                milliseconds(measure, spine, scan),
+                after_detection,
                 milliseconds(write_outputs, spine, scan, self.scratch, f"{modality}-{method}", "json"),
                 milliseconds(write_outputs, spine, scan, self.scratch, f"{modality}-{method}", "png"),
                 milliseconds(locator.locate, path),
             ]
             rows.append((modality, method, str(len(spine)), *(f"{each:.0f}" for each in times)))
-        stages = ("Read", "Detect", "Number", "Measure", "JSON", "Picture", "locate(path)")
+        stages = ("Read", "Detect", "Number and measure", "JSON", "Picture", "locate(path)")
         show("Stages of a warm Locator, in ms", ("Scan", "Method", "Vertebrae", *stages), rows)
 
 
@@ -192,6 +192,7 @@ def main():
     parser.add_argument("--inputs", type=Path, help="a folder that keeps the made scans between runs")
     arguments = parser.parse_args()
 
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its byte code.
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
     print(
         f"Python {platform.python_version()}, {len(os.sched_getaffinity(0))} cores of {platform.machine()}.\n"

@@ -51,3 +51,20 @@ def test_audit_does_not_object_while_we_are_unsure(spinemark, centers):
     assert status == 0
     assert "unsure" in out
     assert "Our doubt" in out
+
+
+def test_audit_respects_labels_that_say_they_are_incomplete(spinemark, centers):
+    path = save_labels({level: centers[level] for level in ("L3", "L4", "L5")}, Path("labels.json"))
+    assert "No label lies on our L1, L2" in spinemark("audit scan.nii.gz labels.json --method beads").out
+    path.write_text(path.read_text().replace("true", "false"))
+    assert "No label lies" not in spinemark("audit scan.nii.gz labels.json --method beads").out
+
+
+@pytest.mark.parametrize(("problems", "status"), [((), 0), (("Line 2: no such result.",), 1)])
+def test_refused_decisions_are_named_and_fail_the_call(spinemark, monkeypatch, problems, status):
+    from spinemark.cohort import decisions
+
+    monkeypatch.setattr(decisions, "apply_decisions", lambda folder, csv: decisions.Applied(2, 1, problems))
+    ended = spinemark("renumber cohort --decisions decisions.csv")
+    assert (ended.status, ended.err.splitlines()) == (status, [f"Error: {line}" for line in problems])
+    assert "2 decisions applied" in ended.out

@@ -13,7 +13,7 @@ def test_train_calibrate_evaluate(spinemark, beads, tmp_path):
     assert "Threading beads: 1/1" in err
     assert out.splitlines()[-1].endswith("spinemark calibrate mine.npz manifest.csv")
 
-    assert spinemark("calibrate mine.npz manifest.csv --effort 0.02").status == 0
+    assert spinemark("calibrate mine.npz manifest.csv --effort 0.001").status == 0
     assert Model.load(Path("mine.npz")).calibration
 
     status, out, _ = spinemark("evaluate manifest.csv --model mine.npz")

@@ -80,7 +80,7 @@ class Beads:
         return Model("beads", Modality.CT, {}, card={"beads": len(cases)})
 
     def detect(self, scan):
-        indices = np.argwhere(scan.voxels >= _FIRST_VALUE)
+        indices = np.argwhere(np.isin(scan.voxels, _FIRST_VALUE + np.arange(len(REGULAR_LEVELS))))
         indices = indices[np.argsort(-scan.grid.to_lps(indices)[:, 2])]
         classes = scan.voxels[tuple(indices.T)].astype(int) - _FIRST_VALUE
         evidence = np.where(classes[:, None] == np.arange(len(REGULAR_LEVELS)), 0.0, -3.0)

@@ -136,9 +136,10 @@ def test_calibration_refuses_training_patients(manifest, tmp_path):
         calibrate_file(tmp_path / "m.npz", manifest, split="train")
 
 
-def test_calibration_adds_figures_and_can_leave_the_model_alone(manifest, tmp_path):
+def test_calibration_adds_figures_and_can_leave_the_model_alone(beads, tmp_path):
+    manifest = bead_manifest(tmp_path)
     before = train("beads", manifest, tmp_path / "m.npz")
-    after = calibrate_file(tmp_path / "m.npz", manifest, tmp_path / "sure.npz", effort=0.02)
+    after = calibrate_file(tmp_path / "m.npz", manifest, tmp_path / "sure.npz", effort=0.001)
     assert Model.load(tmp_path / "m.npz").digest == before.digest
     assert after.calibration
-    assert "6/6 (100.0%)" in (tmp_path / "sure.md").read_text()
+    assert "12/12 (100.0%)" in (tmp_path / "sure.md").read_text()

@@ -1,5 +1,6 @@
 """The commands in one application, and the exit status of each way that a call can end."""
 
+import gc
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -62,4 +63,8 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         # A file name that the terminal's encoding lacks must not cost the result.
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    sys.exit(run())
+    # Imports make many objects and little garbage: searching them, now and at exit, costs a tenth of a second.
+    gc.set_threshold(50_000)
+    status = run()
+    gc.freeze()
+    sys.exit(status)

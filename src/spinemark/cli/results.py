@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from spinemark.spine import Spine
     from spinemark.writing import Written
 
+_RUNNERS_UP_SHOWN = 2
 _COLOURS = {"ok": "green", "review": "yellow", "no_spine": "red"}
 
 
@@ -28,7 +29,7 @@ def show_spine(title: object, spine: Spine) -> None:
     for reason in spine.reasons:
         console.say(f"  {reason}", _COLOURS[spine.status])
     if spine.status == "review":
-        for other in spine.alternatives:
+        for other in spine.alternatives[:_RUNNERS_UP_SHOWN]:
             names = " ".join(level or "?" for level in other.levels)
             console.say(f"  Runner-up, probability {other.probability:.3f}: {names}")
 

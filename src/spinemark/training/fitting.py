@@ -101,9 +101,13 @@ def train(
         return write_model(replace(model, calibration=None, card=card), output)
 
 
-def check_trainable(method: str, effort: float) -> None:
+def check_effort(effort: float) -> None:
     if not (math.isfinite(effort) and effort > 0):
         raise UsageError(f"The effort must be a number above 0, but is {effort}.")
+
+
+def check_trainable(method: str, effort: float) -> None:
+    check_effort(effort)
     if method == _TORCH_METHOD and not all(map(importlib.util.find_spec, ("torch", "onnx"))):
         raise ModelError("Training a network needs PyTorch: install the train extra, spinemark[train].")
 

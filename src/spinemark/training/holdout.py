@@ -20,6 +20,7 @@ from spinemark.training.corpus import (
     seen_patients,
     silent,
 )
+from spinemark.training.fitting import check_effort
 
 
 def calibrate_file(
@@ -43,6 +44,7 @@ def calibrate_file(
             f"The model was trained on {len(seen)} of these patients, such as {seen[0]}. "
             "Calibrated on them, it would be too sure of itself: use a split that it has not seen."
         )
+    check_effort(effort)
     check_output(target)
 
     corpus = Corpus(entries, model.modality, progress)

@@ -36,11 +36,11 @@ _SIZES = {
     "T10": (35,  30,  21,     17,  15,   28,  20,      26,  22,  13),
     "T12": (41,  32,  24,     21,  17,   23,  17,      28,  12,  17),
     "L1":  (43,  33,  25,     23,  17,   36,  13,      30,  11,  17),
-    "L3":  (47,  35,  26,     24,  16,   46,  12,      35,  12,  19),
-    "L4":  (49,  35,  26,     25,  16,   42,  10,      32,  10,  16),
-    "L5":  (52,  35,  25,     28,  17,   46,   6,      25,   3,  11),
-    "S1":  (50,  32,  27,     30,  15,    0,   0,       0,   0,   0),
-    "S2":  (36,  22,  26,     24,  10,    0,   0,       0,   0,   0),
+    "L3":  (47,  35,  26,     24,  16,   46,  12,      34,  10,  18),
+    "L4":  (49,  35,  26,     25,  16,   42,  10,      31,   5,  15),
+    "L5":  (52,  35,  25,     28,  17,   46,   6,      24,   8,  10),
+    "S1":  (50,  30,  27,     30,  15,    0,   0,       0,   0,   0),
+    "S2":  (36,  19,  26,     24,  10,    0,   0,       0,   0,   0),
     "S5":  (22,  11,  18,     14,   4,    0,   0,       0,   0,   0),
 }
 # fmt: on
@@ -100,23 +100,42 @@ def disc_center(upper: Segment, lower: Segment) -> np.ndarray:
 def paint_column(canvas: Canvas) -> None:
     segments = list(COLUMN.values())
     free, sacral = segments[: SEGMENTS.index("S1")], segments[SEGMENTS.index("S1") :]
-    canvas.paint_bone(_sacrum(sacral), 1.0)
+    behind = [segment.at((0, segment.canal_depth + 6, 0)) for segment in free]
+    canvas.paint("muscle", *rod(behind, (14, 9, 9)))
     _paint_canal(canvas, segments)
     for segment in free:
-        canvas.paint_bone(_arch(segment), 1.6, "dense marrow")
+        canvas.paint_bone(_arch(segment), 1.3, "dense marrow")
     for upper, lower in itertools.pairwise([*free[1:], sacral[0]]):
         _paint_disc(canvas, upper, lower)
     for segment in free:
         body = _drum(segment.center, segment.axes, segment.width, segment.depth, segment.height, waist=0.11)
         canvas.paint_bone([body], 0.9, "dense marrow" if segment.level[0] == "C" else "marrow")
-    bodies = [_drum(s.center, s.axes, s.width, s.depth, s.height, waist=0.05) for s in sacral]
-    joins = [
-        _drum(disc_center(a, b), b.axes, b.width, b.depth + 3, 14, 0) for a, b in itertools.pairwise(sacral)
+    _paint_sacrum(canvas, sacral)
+
+
+def _paint_sacrum(canvas: Canvas, segments: list[Segment]) -> None:
+    bodies = _fused_bodies(segments)
+    canvas.paint_bone(bodies + _wings_and_roof(segments), 0.9, "fatty marrow")
+    canvas.paint("marrow", *(body.inset(1.5) for body in bodies[:8]))
+    for upper, lower in itertools.pairwise(segments):
+        center, axes = disc_center(upper, lower), _axes(upper.center - lower.center)
+        remnant = ellipsoid(center, (lower.width * 0.3, lower.depth * 0.45, 1.8), axes)
+        canvas.paint_bone([remnant], 1.2, "annulus")
+        passage = center + np.array([(lower.width / 2, 8, 2), (lower.width / 2 + 5, -6, -1)]) @ axes
+        canvas.paint_bone(paired(rod(passage, 2 + lower.width / 8)), 0.6, "fat")
+
+
+def _fused_bodies(segments: list[Segment]) -> list[Solid]:
+    """A stack of thin drums, from S1's endplate down."""
+    first = segments[0]
+    rows = [(*(first.center + first.axes[2] * (first.height / 2 - 4)), first.width, first.depth + 4)]
+    rows += [(*s.center, s.width - 3, s.depth - 2) for s in segments]
+    stack = np.vstack([np.linspace(upper, lower, 8) for upper, lower in itertools.pairwise(rows)])
+    ups = np.vstack([np.linspace(a.axes[2], b.axes[2], 8) for a, b in itertools.pairwise([first, *segments])])
+    return [
+        _drum(row[:3], _axes(up), float(row[3]), float(row[4]), 8, 0)
+        for row, up in zip(stack, ups, strict=True)
     ]
-    canvas.paint_bone(bodies + joins, 0.9)
-    for upper, lower in itertools.pairwise(sacral):
-        remnant = ellipsoid(disc_center(upper, lower), (lower.width * 0.4, lower.depth * 0.5, 1), lower.axes)
-        canvas.paint_bone([remnant.inset(-1)], 1, "annulus")
 
 
 def _paint_canal(canvas: Canvas, segments: list[Segment]) -> None:
@@ -130,13 +149,12 @@ def _paint_canal(canvas: Canvas, segments: list[Segment]) -> None:
     canvas.paint("cord", *rod(middles[conus:-5] + np.array([0, 3, 0]), (4, 1.3, 2)))
 
 
-def _sacrum(segments: list[Segment]) -> list[Solid]:
-    """Its wings, the bars between its foramina, and the roof of its canal."""
+def _wings_and_roof(segments: list[Segment]) -> list[Solid]:
     half, rim = [], []
-    for s, reach, thick in zip(segments, (42, 40, 35, 28, 16), (15, 11, 8, 6, 4), strict=True):
-        rim.append(s.at((reach, -s.depth * 0.2, 2)))
-        half += rod([s.at((s.width * 0.4, -s.depth * 0.3, 2)), rim[-1]], (8, thick, s.height * 0.38), s.axes)
-    half += rod(rim[:2], (12, 17, 17)) + rod(rim[1:], 8)
+    for s, reach, thick in zip(segments, (44, 42, 35, 28, 16), (14, 10, 7, 6, 4), strict=True):
+        rim.append(s.at((reach, -s.depth * 0.3, 2)))
+        half += rod([s.at((s.width * 0.45, -s.depth * 0.4, -2)), rim[-1]], (8, thick, s.height * 0.6), s.axes)
+    half += rod(rim[:2], (12, 16, 17)) + rod(rim[1:], 7)
     crest = [s.at((0, s.canal_depth + 5, -4)) for s in segments[:-1]]
     sides = [s.at((s.canal_width / 2 + 4, s.canal_depth * 0.5, 0)) for s in segments[:-1]]
     return paired(half + sheet(crest, sides, 3) + rod(sides, 6)) + rod(crest[:3], (3, 5, 5))
@@ -196,4 +214,4 @@ def _arch(s: Segment) -> list[Solid]:
     if s.level == "C1":
         half += part([(0, -15, 0), (10, -12, 0)], (4, 3, 5)) + part([(16, -7, -2), (19, -1, -2)], (7, 8, 8))
     spinous = [(0, roof + 2, -high * 0.25), (0, roof + s.spinous_length - 5, -s.spinous_drop - high * 0.1)]
-    return paired(half) + part(spinous, (3.7, 6, s.spinous_height / 2))
+    return paired(half) + part(spinous, (4.2, 6, s.spinous_height / 2))

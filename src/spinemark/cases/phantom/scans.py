@@ -29,6 +29,7 @@ _TISSUES = {
     "organ": (90, 170),
     "kidney": (130, 380),
     "blood": (140, 60),
+    "fatty marrow": (110, 340),
     "marrow": (170, 300),
     "dense marrow": (290, 270),
     "cortex": (740, 40),

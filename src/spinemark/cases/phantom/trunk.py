@@ -64,6 +64,9 @@ def _paint_abdomen(canvas: Canvas, rng: np.random.Generator) -> None:
         canvas.paint("muscle", *map(_in_cavity, rod(loop, rng.uniform(8, 13))))
         if rng.random() < 0.3:
             canvas.paint("air", _in_cavity(ellipsoid(loop[1], rng.uniform(5, 10, 3))))
+    rectum = [(25, -25, -125), (5, 15, -150), (0, 42, -178)]
+    canvas.paint("muscle", *rod(rectum, 16), ellipsoid((0, -40, -175), (45, 38, 32)))
+    canvas.paint("air", *rod(rectum[1:], 11))
     liver = ellipsoid((-82, -22, 125), (62, 88, 95)), ellipsoid((-20, -55, 140), (75, 42, 50))
     canvas.paint("organ", *map(_in_cavity, (*liver, ellipsoid((98, 28, 120), (28, 42, 52)))))
     canvas.paint("muscle", _in_cavity(ellipsoid((62, -38, 125), (38, 38, 48))))

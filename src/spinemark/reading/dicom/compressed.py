@@ -54,6 +54,7 @@ def _bare_header(syntax: uid.UID, pixel_format: tuple[int, ...]) -> bytes:
     image.file_meta.TransferSyntaxUID = syntax
     image.SOPClassUID, image.SOPInstanceUID = uid.SecondaryCaptureImageStorage, "2.25.1"
     image.SamplesPerPixel, image.PhotometricInterpretation = 1, "MONOCHROME2"
-    image.update(dict(zip(_PIXEL_FORMAT, pixel_format, strict=True)))
+    for keyword, value in zip(_PIXEL_FORMAT, pixel_format, strict=True):
+        setattr(image, keyword, value)
     image.save_as(written := io.BytesIO(), enforce_file_format=True)
     return written.getvalue() + _START_OF_FRAGMENTS

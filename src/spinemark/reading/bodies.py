@@ -12,7 +12,7 @@ from spinemark.reading.masks import Mask
 from spinemark.scan import Grid
 
 _WORKING_MM = 1.0
-_BALL_SHARE = 0.6
+_BALL_SHARE = 0.7
 _MOSTLY_BODY = 0.8
 _SMALLEST_MM3 = 50.0
 _TALLEST_S1_MM = 70.0

@@ -18,7 +18,7 @@ def test_the_wheel_holds_the_models_their_cards_and_the_templates(tmp_path):
     others = {
         path.relative_to(ROOT / "src").as_posix()
         for path in (ROOT / "src/spinemark").rglob("*")
-        if path.is_file() and "__pycache__" not in path.parts
+        if path.is_file() and not path.parent.name.endswith(("__pycache__", ".checkpoint"))
     }
     assert any(".html" in name for name in others)
     assert models | cards | others <= packed

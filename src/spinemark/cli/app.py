@@ -63,7 +63,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         # A file name that the terminal's encoding lacks must not cost the result.
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    # Imports make many objects and little garbage: searching them, now and at exit, costs a tenth of a second.
+    # Imports make many objects and little garbage: searching them, now and at exit, costs 0.1 s.
     gc.set_threshold(50_000)
     status = run()
     gc.freeze()

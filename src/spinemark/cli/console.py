@@ -17,8 +17,11 @@ FAILED, WRONG_CALL, DISAGREES = 1, 2, 3
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]+")
 
 
-def say(line: str = "", colour: str | None = None) -> None:
-    typer.secho(_one_line(line), fg=colour)
+def say(line: str = "", colour: str | None = None, *, bold: bool | None = None) -> None:
+    try:
+        typer.secho(_one_line(line), fg=colour, bold=bold)
+    except BrokenPipeError:  # The reader has gone, as `head` does. The files are still wanted.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def note(line: str, colour: str | None = None) -> None:
@@ -51,7 +54,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], align: str = 
     for number, line in enumerate(lines):
         sides = itertools.chain(align, itertools.repeat(">"))
         cells = (f"{value:{side}{width}}" for value, width, side in zip(line, widths, sides, strict=False))
-        typer.secho(f"  {'  '.join(cells)}".rstrip(), bold=number == 0)
+        say(f"  {'  '.join(cells)}".rstrip(), bold=number == 0)
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:

@@ -55,3 +55,5 @@ class _Lines:
                     f", {timedelta(seconds=round((now - started) * (total - done) / (done - first)))} left"
                 )
             console.note(line)
+        if done >= total:  # A stage may run again, as it does for each of two folds.
+            del self._starts[stage]

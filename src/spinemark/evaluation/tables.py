@@ -41,7 +41,8 @@ def overall(summary: Figures) -> Table:
 
 def compared(title: str, groups: Mapping[str, Figures]) -> Table:
     """A row for each group of scans."""
-    return [(title, "Identified", "Median mm", "Wholly right", "Extra", "Marked ok", "Misnamed ok")] + [
+    header: Table = [(title, "Identified", "Median mm", "Wholly right", "Extra", "Marked ok", "Misnamed ok")]
+    return header + [
         (
             name,
             of(row["identified"], row["vertebrae"]),

@@ -40,7 +40,10 @@ def along(axes: ArrayLike, origin: ArrayLike, *at: np.ndarray) -> list[np.ndarra
     """Coordinates along each row of `axes`. Zero terms are left out, so that arrays stay small."""
     offsets = [value - start for value, start in zip(at, np.asarray(origin, np.float32), strict=True)]
     return [
-        sum((weight * offset for weight, offset in zip(axis, offsets, strict=True) if weight), np.float32(0))
+        sum(
+            (weight * offset for weight, offset in zip(axis, offsets, strict=True) if weight),
+            np.zeros((), np.float32),
+        )
         for axis in np.asarray(axes, np.float32)
     ]
 

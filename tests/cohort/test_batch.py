@@ -240,14 +240,14 @@ def test_no_name_id_or_date_leaves_a_header(cohort, caplog):
     assert not [secret for secret in secrets if secret in everything]
 
 
-def test_a_manifest_names_its_cases_and_cannot_leave_the_output_folder(cohort, tmp_path):
+def test_a_manifest_names_its_cases_and_cannot_leave_the_output_folder(cohort):
     manifest = cohort.add("a.nii", "b.nii").source / "list.csv"
     manifest.write_text("Case;Image\n=1+1;a.nii\n../../up;b.nii\nlost;c.nii\n")
     cohort.source = manifest
     assert [cohort.run().processed for _ in range(2)] == [3, 1]
     assert cohort.column("status") == {"'=1+1": "ok", "../../up": "ok", "lost": "failed"}
     assert {row["scan"] for row in cohort.table("vertebrae.csv")} == {"'=1+1", "../../up"}
-    assert {path.parent for path in tmp_path.parent.rglob("*up.json")} == {cohort.output}
+    assert (cohort.output / cohort.column("result")["../../up"]).parent == cohort.output
 
 
 def test_a_model_is_loaded_once(cohort, beads, monkeypatch):

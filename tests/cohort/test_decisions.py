@@ -70,6 +70,11 @@ def test_a_file_saved_by_a_spreadsheet_gives_the_same(done):
     assert done.column("levels")["'=b.nii"] == SHIFTED
 
 
+def test_accents_match_however_they_are_stored(cohort):
+    cohort.add("e\u0301.nii").run(formats="json")
+    assert apply_decisions(cohort.output, decisions(cohort, "\u00e9.json,accept")) == Applied(1, 0, ())
+
+
 def test_bad_rows_are_named_by_their_lines_and_stop_no_other(done, capsys):
     outside = shutil.copy(done.output / "a.json", done.output.parent / "outside.json")
     before = outside.read_bytes()

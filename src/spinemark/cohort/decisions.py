@@ -5,6 +5,7 @@ A decision holds the names themselves, not a step, so applying it twice changes 
 
 import logging
 import os
+import unicodedata
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,7 +39,7 @@ def apply_decisions(folder: str | os.PathLike[str], csv_path: str | os.PathLike[
     folder = Path(folder)
     if not Journal.is_in(folder):
         raise LabelError(f"{folder} is not the output folder of a batch.")
-    rows = read_table(csv_path, ("result", "decision"))
+    rows = read_table(Path(csv_path), ("result", "decision"))
     changes, problems = [], []
     with Journal.open(folder) as journal:
         journal.check_ours(OVERVIEW_FILES)
@@ -62,8 +63,8 @@ def apply_decisions(folder: str | os.PathLike[str], csv_path: str | os.PathLike[
 
 
 def _key(result: str) -> str:
-    """The same for a path with and without the apostrophe that keeps it text in a spreadsheet."""
-    return cell(result.strip())
+    """The same for a path however its accents are stored, and with the apostrophe that keeps it text."""
+    return cell(unicodedata.normalize("NFC", result.strip()))
 
 
 def _apply(row: Row, record: Record | None, folder: Path) -> bool:

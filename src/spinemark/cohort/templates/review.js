@@ -220,7 +220,7 @@ byId("lower").onclick = () => shift(-1);
 byId("higher").onclick = () => shift(+1);
 byId("undo").onclick = undo;
 byId("download").onclick = downloadDecisions;
-window.onresize = renderRows;
+window.onresize = render;
 window.onstorage = () => {
   loadDecisions();
   render();

@@ -70,7 +70,7 @@ class Locator:
 
     def count(self, scan: Scan) -> Count | None:
         """The bodies and their numberings, before calibration. None if there is no spine."""
-        counted = count(self.detect(scan))
+        counted = count(self.detect(scan), scan.modality)
         if counted is None or scan.modality is not Modality.CT:
             return counted
         return replace(counted, stub_ribs=tuple(stub_ribs(scan, counted.names, counted.bodies.centers_lps)))

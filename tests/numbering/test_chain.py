@@ -14,7 +14,7 @@ from tests.support.candidates import candidates_like, run_of
 
 def every_path(candidates):
     """The slow twin: each path as (candidates, names, size index, score), by plain recursion."""
-    states = graph(MOST_MISSED)
+    states = graph("CT", MOST_MISSED)
     unary = candidates.presence[:, None] + relative(candidates.level_evidence)[:, states.classes]
     fits = {
         (i, j): prior.step_log_likelihood(
@@ -47,7 +47,7 @@ def test_the_dynamic_programme_agrees_with_trying_every_path(seed):
     candidates = Candidates(
         centers, rng.normal(3, 3, 4), rng.normal(0, 2, (4, 26)), view, pair_cost=rng.random((4, 4))
     )
-    paths, chain = list(every_path(candidates)), Chain(candidates)
+    paths, chain = list(every_path(candidates)), Chain(candidates, "CT")
 
     taken, names, scores = max(paths, key=lambda path: path[2].max())
     path, score = chain.best_path()
@@ -66,6 +66,8 @@ def test_the_dynamic_programme_agrees_with_trying_every_path(seed):
 @given(st.integers(1, 26))
 def test_the_numberings_of_any_run_share_all_the_probability(count):
     candidates = candidates_like(run_of("C1", "S2")[:count], sharpness=0.2)
-    chances = numbering_probabilities(candidates.centers_lps, candidates.level_evidence, numberings(count))
+    chances = numbering_probabilities(
+        candidates.centers_lps, candidates.level_evidence, numberings(count), "CT"
+    )
     assert chances.sum() == pytest.approx(1)
     assert (chances > 0).all()

@@ -48,6 +48,11 @@ def test_a_variant_is_named_never_ok_and_shown_with_the_regular_readings(looks, 
     assert any("".join(other.levels) in "".join(REGULAR_LEVELS) for other in spine.alternatives)
 
 
+def test_mr_is_counted_up_from_the_sacrum_whatever_the_upper_bodies_look_like():
+    spine = numbered(candidates_like(run_of("T11", "L3") + run_of("L3", "S1"), sharpness=1.5), "MR")
+    assert spine.levels == tuple(run_of("T10", "S1"))
+
+
 def test_a_missed_body_is_put_in_and_reported():
     whole = candidates_like(run_of("T11", "S1"))
     spine = numbered(picked(whole, [0, 1, 2, 4, 5, 6, 7]))

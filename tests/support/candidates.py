@@ -33,4 +33,4 @@ def candidates_like(looks, sharpness=3.0, size=1.0, **more):
 def numbered(candidates, modality="CT", calibration=CHAIN_ONLY, warnings=()):
     view = candidates.view
     scan = Scan(np.zeros(view.shape, np.int16), view.voxel_to_lps, modality, warnings=warnings)
-    return describe(Spine.blank(scan, "net", "sha256:0"), count(candidates), calibration)
+    return describe(Spine.blank(scan, "net", "sha256:0"), count(candidates, scan.modality), calibration)

@@ -17,7 +17,7 @@ def trial(presence, right):
     candidates = replace(candidates_like(run_of("T11", "L4")), presence=np.full(6, presence))
     truth = run_of("T11", "L4") if right else run_of("T12", "L5")
     labels = Labels(tuple(map(LabelledVertebra, truth, candidates.centers_lps)))
-    return Trial("p", "made", numbered(candidates), count(candidates), labels)
+    return Trial("p", "made", numbered(candidates), count(candidates, "CT"), labels)
 
 
 def test_calibration_learns_the_sign_that_gives_errors_away():

@@ -12,6 +12,7 @@ import numpy as np
 from spinemark.candidates import Candidates
 from spinemark.numbering import prior
 from spinemark.numbering.graph import Graph, Numbering, graph
+from spinemark.scan import Modality
 
 MOST_MISSED = 2
 _NEAREST_MM, _FURTHEST_MM = 7.0, 125.0
@@ -29,8 +30,8 @@ class Link:
 class Chain:
     """All the paths through some candidates. Arrays of scores are (candidates, sizes, states)."""
 
-    def __init__(self, candidates: Candidates) -> None:
-        self._graph = states = graph(MOST_MISSED)
+    def __init__(self, candidates: Candidates, modality: Modality) -> None:
+        self._graph = states = graph(modality, MOST_MISSED)
         unary = candidates.presence[:, None] + relative(candidates.level_evidence)[:, states.classes]
         self._unary = np.where(states.names.astype(bool), unary, -np.inf)[:, None]
         self._start = prior.SIZE_LOG_PRIOR[:, None] + states.end_log_prior
@@ -88,13 +89,17 @@ class Chain:
 
 
 def numbering_probabilities(
-    centers_lps: np.ndarray, level_evidence: np.ndarray, choices: Sequence[Numbering], trust: float = 1.0
+    centers_lps: np.ndarray,
+    level_evidence: np.ndarray,
+    choices: Sequence[Numbering],
+    modality: Modality,
+    trust: float = 1.0,
 ) -> np.ndarray:
     """The probability of each choice of names, given that these bodies, and no others, are the spine.
 
     `trust` weighs what the scan shows against the prior on variants.
     """
-    states = graph(0)
+    states = graph(modality, 0)
     unary = trust * relative(level_evidence)[:, states.classes]
     fits = prior.step_log_likelihood(np.diff(centers_lps, axis=0), states.gaps_mm, states.slopes_degrees)
     unary = np.where(np.array(choices, object).T[..., None] == states.names, unary[:, None], -np.inf)

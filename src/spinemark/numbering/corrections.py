@@ -81,9 +81,11 @@ def _corrected(spine: Spine, given: Mapping[int, str | None]) -> Spine:
     # A correction that the evidence did not expect shows that the evidence is poor here. Trusting it all the
     # same would invent a variant, only to keep the names that the user has just rejected.
     centers, evidence = np.array([v.center for v in spine]), np.array([v.evidence.levels for v in spine])
-    trust = numbering_probabilities(centers, evidence, choices)[fitting].sum()
+    trust = numbering_probabilities(centers, evidence, choices, spine.modality)[fitting].sum()
     choices = [names for names, fits in zip(choices, fitting, strict=True) if fits]
-    chances = numbering_probabilities(centers, evidence, choices, trust if trust > 0.05 else 0)
+    chances = numbering_probabilities(
+        centers, evidence, choices, spine.modality, trust if trust > 0.05 else 0
+    )
     ranking = tuple((choices[n], float(chances[n])) for n in np.argsort(-chances, kind="stable"))
     names, chance = ranking[0]
 

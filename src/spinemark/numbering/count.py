@@ -14,6 +14,7 @@ from spinemark.numbering import prior
 from spinemark.numbering.bodies import Bodies
 from spinemark.numbering.chain import Chain, Link, numbering_probabilities
 from spinemark.numbering.graph import Numbering, numberings
+from spinemark.scan import Modality
 
 LEAST_SPINE_SCORE = 7.0
 """A best path that scores less than one certain vertebra is no spine."""
@@ -55,7 +56,7 @@ class Count:
         return np.stack(np.broadcast_arrays(*columns), axis=1)
 
 
-def count(candidates: Candidates) -> Count | None:
+def count(candidates: Candidates, modality: Modality) -> Count | None:
     """The spine among the candidates, or None if there is none."""
     if not len(candidates):
         return None
@@ -64,26 +65,23 @@ def count(candidates: Candidates) -> Count | None:
         confidence = 1 / (1 + np.exp(-candidates.presence))
         return Count(Bodies.along(candidates, path), ((candidates.names, 1.0),), confidence)
 
-    chain = Chain(candidates)
+    chain = Chain(candidates, modality)
     path, score = chain.best_path()
     if score < LEAST_SPINE_SCORE:
         return None
     bodies = Bodies.along(candidates, path)
     centers, choices = bodies.centers_lps, [names for names in numberings(len(bodies)) if names[-1]]
-    chances = numbering_probabilities(centers, bodies.level_evidence, choices)
+    chances = numbering_probabilities(centers, bodies.level_evidence, choices, modality)
     ranking = tuple((choices[n], float(chances[n])) for n in np.argsort(-chances, kind="stable"))
 
-    # Candidates that lie on one body share its name's probability between them.
-    on_body = (
-        np.linalg.norm(centers[:, None] - candidates.centers_lps, axis=2)
-        < 0.4 * local_gaps_mm(centers)[:, None]
-    )
-    by_name = chain.name_probabilities()
-    probabilities = np.array(
-        [by_name[str(name)][near].sum() for name, near in zip(ranking[0][0], on_body, strict=True)]
-    )
-    seen = ~bodies.inferred
-    probabilities = np.interp(
-        np.arange(len(bodies)), np.flatnonzero(seen), np.minimum(probabilities[seen], 1)
-    )
+    # Candidates that lie on one body share its name. Whether a body at the very end is there at all has no
+    # bearing on the count, so a name's probability is given that it is.
+    reach_mm = 0.4 * local_gaps_mm(centers)[:, None]
+    on_body = np.linalg.norm(centers[:, None] - candidates.centers_lps, axis=2) < reach_mm
+    by_name = {name: on_body @ shares for name, shares in chain.name_probabilities().items()}
+    seen = np.flatnonzero(~bodies.inferred)
+    shares = [by_name[str(ranking[0][0][n])][n] for n in seen] / sum(by_name.values(), np.zeros(len(bodies)))[
+        seen
+    ]
+    probabilities = np.interp(np.arange(len(bodies)), seen, shares)
     return Count(bodies, ranking, probabilities)

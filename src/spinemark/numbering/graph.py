@@ -13,11 +13,13 @@ import numpy as np
 
 from spinemark.anatomy import CERVICAL, LUMBAR, REGULAR_LEVELS, SACRAL, THORACIC, class_index
 from spinemark.numbering import prior
+from spinemark.scan import Modality
 
 Numbering = tuple[str | None, ...]
 
-VARIANT_LOG_PRIOR = -4.0
-"""Of one vertebra more, or of one less, in a region."""
+VARIANT_LOG_PRIOR = {Modality.CT: -4.0, Modality.MR: -14.0}
+"""Of one vertebra more, or of one less, in a region. Sagittal MR shows no ribs, and so has no evidence for a
+variant: it is counted up from the sacrum."""
 MISSED_LOG_PRIOR = -8.0
 """Of a vertebra that the method did not see. Were it cheap, the chain would force a regular count."""
 _UNSEEN_VARIANT = -12.0
@@ -59,9 +61,9 @@ class Graph:
 
 
 @cache
-def graph(most_missed: int) -> Graph:
+def graph(modality: Modality, most_missed: int) -> Graph:
     """The graph whose steps pass over at most so many unseen vertebrae."""
-    plain, variant = _steps()
+    plain, variant = _steps(VARIANT_LOG_PRIOR[modality])
     steps, longer = plain + variant, plain
     for _ in range(most_missed):
         longer = [_joined(first, second) for first in longer for second in plain if first.end == second.start]
@@ -105,7 +107,7 @@ def variants_in(numbering: Numbering) -> list[str]:
     return [variant for variant, present in found.items() if present]
 
 
-def _steps() -> tuple[list[Step], list[Step]]:
+def _steps(variant_log_prior: float) -> tuple[list[Step], list[Step]]:
     """The steps within lanes, and those that begin a variant."""
     regular = {level: State(level, level) for level in REGULAR_LEVELS}
     lanes = [[*regular.values(), *(State(None, "S2", rank) for rank in range(BELOW_S2))]]
@@ -116,7 +118,7 @@ def _steps() -> tuple[list[Step], list[Step]]:
         fewer = [State(name, looks) for name, looks in itertools.pairwise(usual[1:])]
         lanes += [[*more, following], [*fewer, following]]
         for entries in (more, [*fewer, following]):
-            log_prior = VARIANT_LOG_PRIOR - np.log(len(entries))
+            log_prior = variant_log_prior - np.log(len(entries))
             variant += [
                 _step(regular[level], entry, log_prior) for level, entry in zip(usual, entries, strict=False)
             ]

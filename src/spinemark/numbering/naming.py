@@ -14,7 +14,9 @@ from spinemark.spine import Alternative, Spine, Status
 def describe(blank: Spine, counted: Count | None, calibration: Calibration | None) -> Spine:
     """Fill a spine, which so far says only where it comes from, with what was counted."""
     if counted is None:
-        return replace(blank, status=Status.NO_SPINE, reasons=(reasons.NO_SPINE, *blank.scan.warnings))
+        return replace(
+            blank, status=Status.NO_SPINE, reasons=(reasons.NO_SPINE[blank.modality], *blank.scan.warnings)
+        )
     bodies, names, modality = counted.bodies, counted.names, blank.modality
     doubts = [*blank.scan.warnings, *bodies.candidates.doubts]
     if bodies.candidates.needs_sacrum and "S1" not in names:

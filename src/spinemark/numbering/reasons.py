@@ -6,7 +6,10 @@ from spinemark.numbering.graph import Numbering, variants_in
 from spinemark.scan import Modality
 from spinemark.spine import Alternative, Vertebra
 
-NO_SPINE = "No spine was found in this scan."
+NO_SPINE = {
+    Modality.CT: "No spine was found in this scan.",
+    Modality.MR: "No lumbar spine was found in this scan. In MR, the neck and upper chest are not named.",
+}
 NO_SACRUM = "The sacrum was not found, so there is nothing to count from: the vertebrae are left unnamed."
 UNCALIBRATED = "This model has no calibration for this kind of scan, so it cannot say how sure its names are."
 UNCHAINED = "The names were chosen one by one, without counting along the spine, so their order is unchecked."

@@ -1,0 +1,84 @@
+"""Scans that invite a confident wrong name, made from `valid`. None of them should come out `ok`.
+
+python benchmarks/traps.py $DATA --methods net forest hog
+"""
+
+import argparse
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+from spinemark import Locator, read_scan
+from spinemark.cases import deformities, load_case, views
+from spinemark.centerline import local_gaps_mm
+from spinemark.methods import METHODS
+from spinemark.metrics import score
+from spinemark.reading.manifest import read_manifest
+from spinemark.training.corpus import in_split
+from spinemark.training.markdown import of, table
+
+# A count can be right only where the landmarks at both ends of the region are in view.
+REGIONS = {("T1", "L1"): ("T4", "T7", "T10"), ("T12", "S1"): ("L2", "L3", "L4")}
+
+
+def traps(case):
+    """Each trap's name, its scan, and its labels if the count is what is tested."""
+    levels, centers = case.labels.levels, case.labels.centers_lps
+    yield "upside down", views.transformed(case, np.diag([-1.0, 1, -1])).scan, None
+    yield "mirrored front to back", views.transformed(case, np.diag([1.0, -1, 1])).scan, None
+    shuffled = np.random.default_rng(0).permutation(case.scan.voxels.ravel()).reshape(case.scan.grid.shape)
+    yield "noise", case.scan.with_voxels(shuffled), None
+    if case.scan.modality == "MR":
+        last = levels.index("L5")
+        lowest = centers[last, 2] - local_gaps_mm(centers)[last] / 2
+        yield "cut just below L5", views.cropped(case, (-np.inf, -np.inf, lowest), [np.inf] * 3).scan, None
+        return
+    for landmarks, inner in REGIONS.items():
+        for level in inner if set(landmarks) <= set(levels) else ():
+            for name, make in (
+                ("repeated", deformities.with_level_repeated),
+                ("removed", deformities.with_level_dropped),
+            ):
+                made = make(case, level)
+                yield f"a level {name}", made.scan, made.labels
+
+
+def scans(data):
+    for folder in ("ct", "mr"):
+        for entry in in_split(read_manifest(data / folder / "manifest.csv"), None):
+            yield from traps(load_case(entry))
+    for path in sorted((data / "mr-neck").glob("*.nii.gz")):
+        yield "neck and upper chest", read_scan(path), None
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--methods", nargs="+", default=["net"])
+    arguments = parser.parse_args()
+
+    locators, outcomes = [Locator(method) for method in arguments.methods], defaultdict(list)
+    for name, scan, labels in scans(arguments.data):
+        for locator in locators:
+            if scan.modality in METHODS[locator.method].shipped and (locator.method, scan.modality) != (
+                "hog",
+                "CT",
+            ):
+                spine = locator.locate(scan)
+                outcomes[locator.method, f"{scan.modality}, {name}"].append(
+                    (spine, labels and score(spine, labels))
+                )
+    rows = []
+    for (method, name), found in sorted(outcomes.items()):
+        statuses = [spine.status for spine, _ in found]
+        counted = [not result.misnamed and bool(spine.levels) for spine, result in found if result]
+        right = of(sum(counted), len(counted)) if counted else ""
+        rows.append((method, name, *map(statuses.count, ("ok", "review", "no_spine")), right))
+    print(table(("Method", "Trap", "ok", "review", "no_spine", "Count right"), rows))
+
+
+if __name__ == "__main__":
+    main()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 from threadpoolctl import threadpool_limits
 
@@ -14,6 +16,7 @@ from spinemark.methods.hog.parameters import Parameters
 from spinemark.methods.hog.search import Search
 from spinemark.methods.hog.stack import ASPECT, CENTER, LEFT, TILT, UP, Stack, below, corners
 from spinemark.model import Model
+from spinemark.numbering.chain import Chain
 from spinemark.scan import Scan
 
 _MOST_BOXES = {"body": 80, "sacrum": 16}
@@ -59,16 +62,19 @@ class HogDetector:
         bodies[:, CENTER] = centers
         bodies[sacral, ASPECT] = _S1_ASPECT
         bodies[sacral, TILT] += _S1_TURN
-        return Candidates(
+        candidates = Candidates(
             centers_lps=centers @ stack.axes,
             presence=np.minimum(odds, _CERTAIN),
             level_evidence=np.where(possible, 0.0, _RULED_OUT),
             view=scan.grid,
             corners_lps=corners(bodies) @ stack.axes,
             pair_cost=pair_cost,
-            doubts=doubts(stack, boxes, sacral, odds, pair_cost),
             needs_sacrum=True,
         )
+        if not len(candidates):
+            return candidates
+        path = np.array([link.candidate for link in Chain(candidates, scan.modality).best_path()[0]])
+        return replace(candidates, doubts=doubts(stack, boxes, sacral, odds, path))
 
     def _found(
         self, stack: Stack, search: Search, platt: np.ndarray, drift: np.ndarray

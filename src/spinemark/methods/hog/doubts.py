@@ -11,6 +11,7 @@ FREE = "The top of the sacrum also looks like a free vertebra: it may be transit
 SMALL = "The vertebrae are too small for an adult's lumbar spine, which is all that this method knows."
 
 _CONVINCING = 1.5
+_ONE_LEVEL_HEIGHTS = 1.6
 _SMALLEST_LUMBAR_MM = 20.0
 
 
@@ -20,18 +21,16 @@ def is_whole(stack: Stack, sacra: np.ndarray) -> np.ndarray:
 
 
 def doubts(
-    stack: Stack, boxes: np.ndarray, sacral: np.ndarray, odds: np.ndarray, pair_cost: np.ndarray
+    stack: Stack, boxes: np.ndarray, sacral: np.ndarray, odds: np.ndarray, path: np.ndarray
 ) -> tuple[str, ...]:
-    """About the sacra that a chain may end in: those that add to the score of some body above them."""
-    bodies = boxes[~sacral & (odds > _CONVINCING)]
-    gains = odds + (np.minimum(odds, 0)[:, None] - pair_cost).max(axis=0, initial=-np.inf)
-    roots = np.flatnonzero(sacral & (gains > 0))
-    best, others = np.split(roots[np.argsort(-gains[roots])], [1])
+    """About the chain's best `path`, which indexes the boxes head to foot."""
+    root, lowest = path[sacral[path]], path[~sacral[path]][-3:]
+    sacra, bodies = np.flatnonzero(sacral & (odds > 0)), np.flatnonzero(~sacral & (odds > _CONVINCING))
     found = {
-        WEAK: (odds[best] < _CONVINCING).any(),
-        CUT: not is_whole(stack, boxes[best]).all(),
-        RIVAL: (odds[others] > 0).any(),
-        FREE: (apart(boxes[best], bodies) < 0.5).any(),
-        SMALL: len(bodies) and np.percentile(bodies[:, HEIGHT], 75) < _SMALLEST_LUMBAR_MM,
+        WEAK: (odds[root] < _CONVINCING).any(),
+        CUT: not is_whole(stack, boxes[root]).all(),
+        RIVAL: (apart(boxes[np.setdiff1d(sacra, root)], boxes[root]) < _ONE_LEVEL_HEIGHTS).any(),
+        FREE: (apart(boxes[bodies], boxes[root]) < _ONE_LEVEL_HEIGHTS / 3).any(),
+        SMALL: len(lowest) > 1 and np.median(boxes[lowest, HEIGHT]) < _SMALLEST_LUMBAR_MM,
     }
     return tuple(doubt for doubt, holds in found.items() if holds)

@@ -146,7 +146,8 @@ def _gradients(
         angle = ratio * (_ATAN_1 + ratio * ratio * (_ATAN_3 + ratio * ratio * _ATAN_5))
         angle = _QUARTER_TURN - angle if abs(dy) > abs(dx) else angle
         angle = np.float32(UNSIGNED) - angle if dx < 0 else angle
-        bins[x] = np.float32(SIGNED) - angle if dy < 0 else angle
+        angle = np.float32(SIGNED) - angle if dy < 0 else angle
+        bins[x] = angle if angle > 0 else np.float32(0)  # It becomes an index, so it must not be NaN.
         lengths[x] = np.sqrt(dx * dx + dy * dy)
 
 

@@ -87,9 +87,8 @@ class Search:
     @classmethod
     def of(cls, model: Model, part: Part) -> Search:
         templates = [model.arrays[f"{part.name}_{columns}"] for columns in part.columns]
-        return cls(
-            Parameters.from_settings(model.settings), part, templates, model.arrays[f"{part.name}_biases"]
-        )
+        biases = model.arrays[f"{part.name}_biases"]
+        return cls(Parameters.from_settings(model.settings), part, templates, biases)
 
     @property
     def arrays(self) -> dict[str, np.ndarray]:
@@ -131,9 +130,8 @@ class Search:
         outline = stack.grid.corners_lps[:, IN_PLANE] @ directions.T
         middle = (outline.min(axis=0) + outline.max(axis=0)) / 2 @ directions
         # Half a template beyond each edge lets a body that the image cuts be found.
-        size = np.ceil(np.ptp(outline, axis=0) / cell_mm).astype(int) + np.array(
-            [max(part.columns), part.rows]
-        )
+        size = np.ceil(np.ptp(outline, axis=0) / cell_mm).astype(int)
+        size += max(part.columns), part.rows
         frame = np.vstack([middle, directions[::-1] * cell_mm / CELL])
         features = describe(stack.images, *stack.indexed(np.array([left]), frame[None]), *size[::-1])[0]
 

@@ -48,9 +48,10 @@ def test_a_variant_is_named_never_ok_and_shown_with_the_regular_readings(looks, 
     assert any("".join(other.levels) in "".join(REGULAR_LEVELS) for other in spine.alternatives)
 
 
-def test_mr_is_counted_up_from_the_sacrum_whatever_the_upper_bodies_look_like():
-    spine = numbered(candidates_like(run_of("T11", "L3") + run_of("L3", "S1"), sharpness=1.5), "MR")
-    assert spine.levels == tuple(run_of("T10", "S1"))
+def test_mr_is_counted_up_from_the_sacrum_where_ct_would_name_a_variant():
+    six = candidates_like(run_of("L1", "L3") + run_of("L3", "S1"))
+    assert "L6" in numbered(six, "CT")
+    assert numbered(six, "MR").levels == tuple(run_of("T12", "S1"))
 
 
 def test_a_missed_body_is_put_in_and_reported():

@@ -7,6 +7,7 @@ from spinemark.methods.hog.column import Column
 from spinemark.methods.hog.parameters import Parameters
 from spinemark.methods.hog.search import Search, correlate, suppress, window_features
 from spinemark.methods.hog.stack import BACK, CENTER, UP, Stack
+from spinemark.scan import Scan
 
 
 @given(st.integers(0, 2**32 - 1))
@@ -34,6 +35,17 @@ def test_a_sweep_scores_each_box_as_a_window_on_it_does(trained, phantoms, part)
     boxes, scores = search.peaks(stack, search.planes(stack)[::3])
     assert len(boxes) > 5
     assert search.score(stack, boxes) == pytest.approx(scores, abs=1e-3)
+
+
+@pytest.mark.parametrize(("slices", "slice_mm", "share"), [(8, 4, 0.5), (8, 8, 1), (3, 4, 1)])
+def test_any_two_neighbouring_slices_are_swept_at_every_size_and_angle(trained, slices, slice_mm, share):
+    search = Search.of(trained, Parameters().body)
+    stack = Stack.of(Scan(np.zeros((slices, 9, 9)), np.diag([slice_mm, 1, 1, 1]), "MR"))
+    every, swept = search.planes(stack), search.staggered_planes(stack)
+    assert len(swept) == share * len(every)
+    for left in stack.lefts_mm[1:]:
+        pair = swept[np.isin(swept[:, 0], [left - slice_mm, left])]
+        assert set(map(tuple, pair[:, 1:])) == set(map(tuple, every[:, 1:]))
 
 
 def test_training_sees_the_features_that_are_scored(trained, unseen):

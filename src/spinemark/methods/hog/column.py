@@ -87,7 +87,7 @@ class Column:
 
         No label file is complete, so a wedge beyond each end of the labelled run may hold more of them.
         """
-        clear = (apart(boxes, self.boxes[self.sacral == of_sacrum]) > margin).all(axis=1)
+        clear: np.ndarray = np.all(apart(boxes, self.boxes[self.sacral == of_sacrum]) > margin, axis=1)
         open_below = np.append(~self.linked, True) & ~self.sacral
         open_above = np.insert(~self.linked, 0, True) & (not of_sacrum)
         for ends, upward in (self.boxes[open_above], 1), (self.boxes[open_below], -1):

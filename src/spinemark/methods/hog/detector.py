@@ -23,10 +23,11 @@ _MOST_BOXES = {"body": 80, "sacrum": 16}
 _CERTAIN = 8.0
 _HOPELESS = -6.0
 _RULED_OUT = -30.0
-_ROOT_BONUS = 3.0
-"""The odds are those of a box anywhere. A whole sacrum that fits below a body is so much likelier."""
-_ACROSS_MM = 14.0
-_ACROSS_SOFTNESS = 0.35
+_BODY_BONUS, _SACRUM_BONUS = 2.0, 3.0
+"""The odds are those of a box anywhere: one that fits below a body is likelier. A sacrum earns its bonus
+once for being whole and once for odds above even, so that a weak L5 does not part it from the chain."""
+_ACROSS_MM = 22.0
+_ACROSS_SOFTNESS = 1.0
 _S1_ASPECT, _S1_TURN = 1.15, np.radians(-10)
 """S1's own body is wider than the sacrum's template, and leans back less."""
 
@@ -55,7 +56,9 @@ class HogDetector:
         boxes, centers, odds = map(np.concatenate, zip(*found, strict=True))
         order = np.argsort(-centers[:, UP])
         boxes, centers, odds, sacral = boxes[order], centers[order], odds[order], order >= len(found[0][0])
-        pair_cost = pair_costs(boxes, sacral, *self._links) - _ROOT_BONUS * (sacral & is_whole(stack, boxes))
+        bonus = np.where(
+            sacral, _SACRUM_BONUS * (is_whole(stack, boxes).astype(int) + (odds > 0)), _BODY_BONUS
+        )
         possible = np.where(sacral[:, None], np.equal(REGULAR_LEVELS, "S1"), ~np.isin(REGULAR_LEVELS, SACRAL))
 
         bodies = boxes.copy()
@@ -68,7 +71,7 @@ class HogDetector:
             level_evidence=np.where(possible, 0.0, _RULED_OUT),
             view=scan.grid,
             corners_lps=corners(bodies) @ stack.axes,
-            pair_cost=pair_cost,
+            pair_cost=pair_costs(boxes, sacral, *self._links) - bonus,
             needs_sacrum=True,
         )
         if not len(candidates):
@@ -80,7 +83,9 @@ class HogDetector:
         self, stack: Stack, search: Search, platt: np.ndarray, drift: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """One part's boxes, the centres of their bodies, and their log odds."""
-        boxes, scores = search.find(stack, search.planes(stack), _MOST_BOXES[search.part.name], self._threads)
+        boxes, scores = search.find(
+            stack, search.staggered_planes(stack), _MOST_BOXES[search.part.name], self._threads
+        )
         odds = np.polyval(platt, scores)
         boxes, odds = boxes[odds > _HOPELESS], odds[odds > _HOPELESS]
         boxes[:, LEFT] = _between_slices(search, stack, boxes)

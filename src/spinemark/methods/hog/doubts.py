@@ -10,14 +10,14 @@ RIVAL = "Two levels look like the top of the sacrum, so every name may be off by
 FREE = "The top of the sacrum also looks like a free vertebra: it may be transitional."
 SMALL = "The vertebrae are too small for an adult's lumbar spine, which is all that this method knows."
 
-_CONVINCING = 1.5
+_CONVINCING = 3.0
 _ONE_LEVEL_HEIGHTS = 1.6
 _SMALLEST_LUMBAR_MM = 20.0
 
 
 def is_whole(stack: Stack, sacra: np.ndarray) -> np.ndarray:
-    """Whether the image shows each sacrum down into S2."""
-    return stack.grid.contains(below(sacra, 0.8))
+    """Whether the image shows each sacrum down to the middle of S2."""
+    return stack.grid.contains(below(sacra, 1.1))
 
 
 def doubts(

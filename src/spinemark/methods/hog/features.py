@@ -86,10 +86,10 @@ def _histograms(image: np.ndarray, frame: np.ndarray, rows: int, columns: int) -
             line[np.uint32(slot + stride + 1)] += rightward * share
         upper, lower = votes[(y - 2) // CELL], votes[(y - 2) // CELL + 1]
         downward = np.float32(((y - 2) % CELL + 0.5) / CELL)
-        for slot in range(len(line)):
-            upper[slot] += line[slot] * (_ONE - downward)
-            lower[slot] += line[slot] * downward
-            line[slot] = 0
+        for k in range(len(line)):
+            upper[k] += line[k] * (_ONE - downward)
+            lower[k] += line[k] * downward
+            line[k] = 0
     cells = votes.reshape(rows, columns, stride)
     for row in range(rows):
         for column in range(columns):

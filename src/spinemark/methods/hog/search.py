@@ -29,6 +29,7 @@ from spinemark.model import Model
 _PEAKS_PER_PLANE = 24
 _LOWEST_PEAK = -1.25
 """Between the cells of a sweep, a body can score below the SVM's margin of −1."""
+_FEWEST_STAGGERED, _THICKEST_STAGGERED_MM = 7, 5.5
 _CLIMB_STEPS = (1.0, 1.0, 0.4)
 _SAME_PLACE_HEIGHTS = 0.5
 _SAME_PLACE_LEFT_MM = 22.0
@@ -66,7 +67,8 @@ def correlate(features: np.ndarray, template: np.ndarray) -> np.ndarray:
 
 def suppress(boxes: np.ndarray, scores: np.ndarray, limit: int) -> np.ndarray:
     """Non-maximum suppression within and across slices: the indices of the boxes kept, best first."""
-    waiting, kept = np.argsort(-scores, kind="stable"), []
+    waiting = np.argsort(-scores, kind="stable")
+    kept: list[int] = []
     while len(waiting) and len(kept) < limit:
         kept.append(waiting[0])
         best, others = boxes[waiting[:1]], boxes[waiting]
@@ -105,6 +107,14 @@ class Search:
         first, last = self.part.tilts_degrees
         tilts = np.radians(np.arange(first, last + 1, self.parameters.tilt_step_degrees))
         return np.array(list(itertools.product(stack.lefts_mm, heights, tilts)))
+
+    def staggered_planes(self, stack: Stack) -> np.ndarray:
+        """Where a body shows on several slices, neighbours take turns at the angles."""
+        planes = self.planes(stack)
+        if len(stack.images) < _FEWEST_STAGGERED or stack.slice_mm > _THICKEST_STAGGERED_MM:
+            return planes
+        turns = stack.slice_at(planes[:, 0]) + np.unique(planes[:, 2], return_inverse=True)[1]
+        return planes[turns % 2 == 0]
 
     def find(
         self, stack: Stack, planes: np.ndarray, limit: int, threads: int = 1

@@ -36,7 +36,7 @@ def every_path(candidates):
             yield from extend((*taken, j), names, states.ends[step], onward)
 
     for i, state in itertools.product(range(len(candidates)), range(len(states.names))):
-        yield from extend((i,), (), state, prior.SIZE_LOG_PRIOR + states.end_log_prior[state])
+        yield from extend((i,), (), state, prior.SIZE_LOG_PRIOR + states.start_log_prior[state])
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -48,6 +48,11 @@ def test_a_variant_is_named_never_ok_and_shown_with_the_regular_readings(looks, 
     assert any("".join(other.levels) in "".join(REGULAR_LEVELS) for other in spine.alternatives)
 
 
+def test_no_variant_is_named_without_the_landmark_above():
+    spine = numbered(candidates_like(run_of("T3", "T7") + run_of("T7", "L3"), sharpness=2))
+    assert spine.levels == tuple(run_of("T2", "L3"))
+
+
 def test_mr_is_counted_up_from_the_sacrum_where_ct_would_name_a_variant():
     six = candidates_like(run_of("L1", "L3") + run_of("L3", "S1"))
     assert "L6" in numbered(six, "CT")

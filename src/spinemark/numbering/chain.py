@@ -34,7 +34,7 @@ class Chain:
         self._graph = states = graph(modality, MOST_MISSED)
         unary = candidates.presence[:, None] + relative(candidates.level_evidence)[:, states.classes]
         self._unary = np.where(states.names.astype(bool), unary, -np.inf)[:, None]
-        self._start = prior.SIZE_LOG_PRIOR[:, None] + states.end_log_prior
+        self._start = prior.SIZE_LOG_PRIOR[:, None] + states.start_log_prior
         self._above: list[tuple[np.ndarray, np.ndarray]] = []
         for index, center in enumerate(candidates.centers_lps):
             steps = center - candidates.centers_lps[:index]
@@ -103,7 +103,7 @@ def numbering_probabilities(
     unary = trust * relative(level_evidence)[:, states.classes]
     fits = prior.step_log_likelihood(np.diff(centers_lps, axis=0), states.gaps_mm, states.slopes_degrees)
     unary = np.where(np.array(choices, object).T[..., None] == states.names, unary[:, None], -np.inf)
-    forward = unary[0, :, None] + prior.SIZE_LOG_PRIOR[:, None] + states.end_log_prior
+    forward = unary[0, :, None] + prior.SIZE_LOG_PRIOR[:, None] + states.start_log_prior
     for body, fit in zip(unary[1:], fits, strict=True):
         arrivals = forward[..., states.starts] + states.log_priors + trust * fit
         forward = body[:, None] + _gather(np.logaddexp, arrivals, states.ends, states)

@@ -2,7 +2,8 @@
 
 A state pairs a name with the regular level that the vertebra looks like. In a regular spine the two agree. A
 region with a vertebra more or less is a step into a lane where they differ by one: the 13th thoracic
-vertebra, like any last one with ribs, looks like T12.
+vertebra, like any last one with ribs, looks like T12. A view that begins inside a region has a lane of its own, with no such step: with the
+landmark above out of sight, nothing can show that the count is unusual.
 """
 
 import itertools
@@ -23,7 +24,8 @@ variant: it is counted up from the sacrum."""
 MISSED_LOG_PRIOR = -8.0
 """Of a vertebra that the method did not see. Were it cheap, the chain would force a regular count."""
 _UNSEEN_VARIANT = -12.0
-"""Of a view that begins or ends inside a lane, where nothing can show the variant."""
+"""Of a variant in a region with an end out of view. Only a correction should name one."""
+_INNER = THORACIC[1:-1] + LUMBAR[1:-1]
 BELOW_S2 = 2
 """How many unnamed sacral segments a correction may leave."""
 
@@ -32,7 +34,19 @@ BELOW_S2 = 2
 class State:
     name: str | None
     looks_like: str
-    rank: int = 0
+    lane: str = "regular"
+
+    @property
+    def start_log_prior(self) -> float:
+        return (
+            0
+            if self.lane == "late" or (self.lane == "regular" and self.name not in _INNER)
+            else _UNSEEN_VARIANT
+        )
+
+    @property
+    def end_log_prior(self) -> float:
+        return _UNSEEN_VARIANT if self.lane == "variant" else 0
 
 
 @dataclass(frozen=True)
@@ -51,6 +65,7 @@ class Graph:
 
     names: np.ndarray
     classes: np.ndarray
+    start_log_prior: np.ndarray
     end_log_prior: np.ndarray
     starts: np.ndarray
     ends: np.ndarray
@@ -73,7 +88,7 @@ def graph(modality: Modality, most_missed: int) -> Graph:
     return Graph(
         np.array([state.name for state in states]),
         np.array([class_index(state.looks_like) for state in states]),
-        np.array([0 if state.name in (state.looks_like, None) else _UNSEEN_VARIANT for state in states]),
+        *np.array([(state.start_log_prior, state.end_log_prior) for state in states]).T,
         np.array([index[step.start] for step in steps]),
         np.array([index[step.end] for step in steps]),
         *np.array([(step.log_prior, step.gap_mm, step.slope_degrees) for step in steps]).T,
@@ -110,13 +125,14 @@ def variants_in(numbering: Numbering) -> list[str]:
 def _steps(variant_log_prior: float) -> tuple[list[Step], list[Step]]:
     """The steps within lanes, and those that begin a variant."""
     regular = {level: State(level, level) for level in REGULAR_LEVELS}
-    lanes = [[*regular.values(), *(State(None, "S2", rank) for rank in range(BELOW_S2))]]
+    lanes = [[*regular.values(), *(State(None, "S2", f"S{3 + n}") for n in range(BELOW_S2))]]
     variant = []
     for names, following in ((THORACIC, regular["L1"]), (LUMBAR, regular["S1"])):
         usual = names[:-1]
-        more = [State(name, looks) for name, looks in zip(names[1:], usual, strict=True)]
-        fewer = [State(name, looks) for name, looks in itertools.pairwise(usual[1:])]
-        lanes += [[*more, following], [*fewer, following]]
+        more = [State(name, looks, "variant") for name, looks in zip(names[1:], usual, strict=True)]
+        fewer = [State(name, looks, "variant") for name, looks in itertools.pairwise(usual[1:])]
+        late = [State(name, name, "late") for name in usual[1:]]
+        lanes += [[*lane, following] for lane in (more, fewer, late)]
         for entries in (more, [*fewer, following]):
             log_prior = variant_log_prior - np.log(len(entries))
             variant += [

@@ -8,14 +8,15 @@ from spinemark.methods.net import layout, runtime
 from spinemark.methods.net.column import find_column
 from spinemark.model import Model
 from spinemark.resampling import coarsened, sample
-from spinemark.scan import Scan
+from spinemark.scan import Grid, Scan
 
 TUBE_EVIDENCE_WEIGHT = 0.3
 COLUMN_EVIDENCE_WEIGHT = 0.15
 """Neighbours' evidence is far from independent, so the chain gets only a share of it."""
 _BEYOND_ENDS_MM = 44.0
 _VOTE_REACH_MM = 5.0
-_OUTSIDE_MM = 1.5
+_OUTSIDE_MM = 2.5
+"""A centre so far outside the image may truly be inside. It is moved to the edge."""
 
 
 class CtDetector:
@@ -28,10 +29,10 @@ class CtDetector:
         column = find_column(fine, self._column)
         if column is None:
             return Candidates.none(scan.grid)
-        centers, presence, bodies = self._bodies(fine, Centerline(column.points_lps, 10))
+        centers, presence, bodies = self._bodies(fine, scan.grid, Centerline(column.points_lps, 10))
         if (presence > 0).sum() > 1:
             # A second look, along the bodies themselves, straightens a bend that the first line cut short.
-            centers, presence, bodies = self._bodies(fine, Centerline(centers[presence > 0], 8))
+            centers, presence, bodies = self._bodies(fine, scan.grid, Centerline(centers[presence > 0], 8))
         if not len(centers):
             return Candidates.none(scan.grid)
         evidence = TUBE_EVIDENCE_WEIGHT * runtime.log_softmax(bodies[:, layout.LEVEL])
@@ -40,7 +41,7 @@ class CtDetector:
             centers, presence, evidence, scan.grid, doubts=runtime.flip_doubts(bodies, presence)
         )
 
-    def _bodies(self, scan: Scan, line: Centerline) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _bodies(self, scan: Scan, view: Grid, line: Centerline) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The centres, presence and network outputs of the bodies along a line, head to foot."""
         cell_mm = layout.TUBE_MM * layout.TUBE_STRIDE
         count = int((line.length_mm + 2 * _BEYOND_ENDS_MM) / cell_mm)
@@ -57,6 +58,7 @@ class CtDetector:
         votes, along = line.at(arcs) + (offsets[:, None] @ line.axes(arcs))[:, 0], arcs + offsets[:, 0]
         weights, best = runtime.elect(along[:, None] / _VOTE_REACH_MM, cells[:, layout.BODY])
 
-        order = np.argsort(weights @ along)
-        order = order[scan.grid.depth_mm(weights[order] @ votes).min(axis=1) > -_OUTSIDE_MM]
-        return weights[order] @ votes, runtime.presence(best[order]), weights[order] @ cells
+        centers, order = weights @ votes, np.argsort(weights @ along)
+        order = order[view.depth_mm(centers[order]).min(axis=1) > -_OUTSIDE_MM]
+        inside = view.to_lps(np.clip(view.to_voxel(centers[order]), -0.4, np.subtract(view.shape, 0.6)))
+        return inside, runtime.presence(best[order]), weights[order] @ cells

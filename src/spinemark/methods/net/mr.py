@@ -12,7 +12,7 @@ EVIDENCE_WEIGHT = 0.3
 """Neighbours' evidence is far from independent, so the chain gets only a share of it."""
 SMALLEST_LUMBAR_GAP_MM = 23.0
 _VOTE_REACH_MM = np.array([25.0, 9.0, 7.0])
-_MOST_VOTES = 4000
+_MOST_VOTES, _MOST_CANDIDATES = 4000, 60
 _MARGIN = 8
 
 
@@ -74,7 +74,7 @@ def _elected(
     votes = stack.grid.to_lps(np.c_[indices[:, 0], pixels])
     votes += layout.OFFSET_UNIT_MM * voters[:, offset][:, -free:] @ axes[-free:]
     weights, best = runtime.elect(votes / _VOTE_REACH_MM, voters[:, logit])
-    order = np.argsort(-(weights @ votes)[:, 2])
+    order = np.argsort(-(weights @ votes)[:_MOST_CANDIDATES, 2])
     order = order[(stack.grid.depth_mm(weights[order] @ votes)[:, 1:] > 0).all(1)]
     return weights[order] @ votes, runtime.presence(best[order]), weights[order] @ voters
 

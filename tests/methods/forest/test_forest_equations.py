@@ -135,9 +135,9 @@ def test_an_estimate_beyond_incomplete_labels_is_not_false():
     assert removal.are_in_view(centroids, column(False, L1=35, L2=0)).tolist() == [1, 0, -1]
 
 
-def test_kappa_makes_the_fewest_mistakes():
-    confidences, in_view = np.array([0.01, 0.05, 0.1, 0.2, 0.4, 0.9]), np.array([-1, 1, -1, -1, 1, 1])
-    assert removal.learn_threshold(confidences, in_view) == pytest.approx(0.3)
+@pytest.mark.parametrize(("in_view", "kappa"), [((1, -1, -1, -1, 1), 0.45), ((-1, 1, -1, 0, 1), 0.15)])
+def test_kappa_gives_up_a_true_estimate_only_for_several_false_ones(in_view, kappa):
+    assert removal.learn_threshold(np.arange(1, 6) / 10, np.array(in_view)) == pytest.approx(kappa)
 
 
 def test_suppression_keeps_the_strongest_of_close_points():

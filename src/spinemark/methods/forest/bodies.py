@@ -7,19 +7,22 @@ import numpy as np
 
 from spinemark.methods.forest.centroids import mean_shift
 from spinemark.methods.forest.dense import level_gaps_mm
-from spinemark.methods.forest.search import probability_map
+from spinemark.methods.forest.search import EVERY_2_MM, probability_map
 from spinemark.methods.forest.trees import Classifier, Forest
 
 MOST_BODIES = 80
 _MOST_SEEDS = 300
 _SEED_PROBABILITY = 0.25
 _SEEDS_APART_MM = 8.0
-_KERNEL_PER_GAP = 0.25
+_KERNEL_PER_GAP = 0.19
 _APART_PER_GAP = 0.4
-_EVEN_STRENGTH = 0.3
-_PRESENCE_SLOPE = 25.0
+_EVEN_STRENGTH = 0.19
+"""The strength at which a body is as likely as not."""
+_PRESENCE_SLOPE = 5.5
+_SECOND_OPINION = 0.3
+"""The weight in a body's strength of the paper's forest, which knows the sacrum better."""
 _CERTAIN = 8.0
-_UNEXPECTED = 0.003
+_UNEXPECTED = 0.01
 """The probability that is left to a level that no tree saw."""
 _TEMPER = 0.6
 _AT_MM = np.zeros((1, 3))
@@ -42,7 +45,7 @@ def find_bodies(classifier: Classifier, body_forest: Forest, level_forest: Fores
         posterior = classifier.posterior(level_forest, voxels)
         return posterior.reshape(-1, len(offsets_mm), posterior.shape[1]).mean(axis=1)
 
-    found = probability_map(classifier, body_forest)
+    found = probability_map(classifier, body_forest, EVERY_2_MM)
     points, body = found.points_lps, found.probabilities[:, 0].copy()
     likely = np.flatnonzero(body >= _SEED_PROBABILITY)
     apart_mm = np.full(len(likely), _SEEDS_APART_MM)
@@ -56,7 +59,8 @@ def find_bodies(classifier: Classifier, body_forest: Forest, level_forest: Fores
     kept = strongest_apart(modes, strengths, _APART_PER_GAP * gaps_mm, MOST_BODIES)
     kept = kept[np.argsort(-modes[kept, 2], kind="stable")]
     levels = levels_at(modes[kept], _AROUND_MM)
-    presence = np.clip(_PRESENCE_SLOPE * (strengths[kept] - _EVEN_STRENGTH), -_CERTAIN, _CERTAIN)
+    strengths = strengths[kept] ** (1 - _SECOND_OPINION) * (levels.sum(axis=1) + 0.01) ** _SECOND_OPINION
+    presence = np.clip(_PRESENCE_SLOPE * np.log(strengths / _EVEN_STRENGTH), -_CERTAIN, _CERTAIN)
     return Bodies(modes[kept], presence, _TEMPER * np.log(_shares(levels)))
 
 

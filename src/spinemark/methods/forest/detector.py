@@ -14,7 +14,7 @@ from spinemark.methods.forest.trees import Classifier, Forest
 from spinemark.model import Model
 from spinemark.numbering.count import count
 from spinemark.resampling import upright
-from spinemark.scan import Scan
+from spinemark.scan import Modality, Scan
 
 
 class ForestDetector:
@@ -43,7 +43,7 @@ class PaperDetector(ForestDetector):
 
     def _choose(self, classifier: Classifier, bodies: Candidates) -> Candidates:
         # ρ is relative to the scan's best estimate, so the paper alone would find a spine in anything.
-        if count(bodies) is None:
+        if count(bodies, Modality.CT) is None:
             return Candidates.none(bodies.view)
         found = probability_map(classifier, self._levels)
         centroids = estimate_centroids(found, self._levels.parameters, self._threads)

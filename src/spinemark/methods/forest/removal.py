@@ -7,6 +7,9 @@ from spinemark.methods.forest import dense
 from spinemark.methods.forest.centroids import Centroids
 from spinemark.numbering.prior import pair_distances
 
+_REMOVAL_COST = 2
+"""Of removing a true estimate, against 1 for keeping a false one. The paper's rate counts only the first."""
+
 
 def shape_support(centroids: Centroids) -> np.ndarray:
     """Equation 4: φ, how well each estimate's distances to the others fit those of real spines."""
@@ -34,7 +37,9 @@ def are_in_view(centroids: Centroids, labels: Labels) -> np.ndarray:
 
 
 def learn_threshold(confidences: np.ndarray, in_view: np.ndarray) -> float:
-    """The κ with the fewest mistakes, kept false positives and removed true ones alike."""
+    """The κ whose mistakes cost least."""
     steps = np.unique([0, *confidences, 1])
     choices = (steps[:-1] + steps[1:]) / 2
-    return float(choices[np.argmax((confidences > choices[:, None]) @ in_view)])
+    return float(
+        choices[np.argmax((confidences > choices[:, None]) @ np.where(in_view > 0, _REMOVAL_COST, in_view))]
+    )

@@ -1,6 +1,7 @@
 """The probability map of a scan, from coarse to fine: only what may be a vertebra is looked at closely."""
 
 import itertools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,9 @@ class _Pass(NamedTuple):
     """How many points may go on, which bounds the time and memory that an odd scan takes."""
 
 
-_PASSES = (_Pass(4, 3, 0.08, 30_000), _Pass(4, None, 0.1, 8000), _Pass(2, None, 0.05, 100_000))
+_COARSE = (_Pass(4, 3, 0.08, 30_000), _Pass(4, None, 0.1, 8000))
+EVERY_4_MM = (*_COARSE, _Pass(2, None, 0.05, 100_000))
+EVERY_2_MM = (*_COARSE, _Pass(2, None, 0.2, 4000), _Pass(1, None, 0.05, 100_000))
 
 
 class ProbabilityMap(NamedTuple):
@@ -33,12 +36,14 @@ class ProbabilityMap(NamedTuple):
     voxel_mm3: float
 
 
-def probability_map(classifier: Classifier, forest: Forest) -> ProbabilityMap:
-    grid, step = classifier.grid, _PASSES[0].step
+def probability_map(
+    classifier: Classifier, forest: Forest, passes: Sequence[_Pass] = EVERY_4_MM
+) -> ProbabilityMap:
+    grid, step = classifier.grid, passes[0].step
     shape = grid.shape
     axes = [np.arange((length - 1) % step // 2, length, step) for length in shape]
     points = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, 3, order="F")
-    for stage in _PASSES:
+    for stage in passes:
         if stage.step < step:
             points, step = _surroundings(points, stage.step, shape), stage.step
         posterior = classifier.posterior(forest, points, stage.trees)

@@ -1,0 +1,69 @@
+"""The shipped model, in both modes."""
+
+import numpy as np
+import pytest
+from scipy.ndimage import gaussian_filter
+
+from spinemark import Locator
+from spinemark.cases import load_case
+from spinemark.cases.phantom import ct_phantom
+from spinemark.methods.forest.bodies import MOST_BODIES
+from spinemark.metrics import score
+from spinemark.reading.manifest import read_manifest
+from spinemark.scan import Scan
+from spinemark.spine import Status
+
+SHAPE = (60, 60, 70)
+SPINELESS = {
+    "air": lambda rng: np.full(SHAPE, -1000),
+    "water": lambda rng: np.zeros(SHAPE),
+    "solid bone": lambda rng: np.full(SHAPE, 250),
+    "uniform noise": lambda rng: rng.uniform(-1000, 1500, SHAPE),
+    "noisy water": lambda rng: rng.normal(0, 300, SHAPE),
+    "blobs": lambda rng: 100 + 4000 * gaussian_filter(rng.normal(size=SHAPE), 2),
+    "a rod of bone": lambda rng: np.select(
+        [np.hypot(*np.indices(SHAPE)[:2] - 30) < radius for radius in (4, 6, 26)], [100, 1000, 40], -1000
+    ),
+    "one voxel": lambda rng: np.full((1, 1, 1), 300),
+}
+
+
+@pytest.fixture(scope="module")
+def locators():
+    return {method: Locator(method, threads=1) for method in ("forest", "forest-paper")}
+
+
+@pytest.fixture(scope="module")
+def scan():
+    return ct_phantom(first="L1", last="L5", width_mm=160).scan
+
+
+@pytest.mark.parametrize("name", SPINELESS)
+def test_no_spine_is_found_where_there_is_none(locators, name):
+    voxels = SPINELESS[name](np.random.default_rng(0)).astype(np.float32)
+    for locator in locators.values():
+        assert locator.locate(Scan(voxels, np.diag([2.5, 2.5, 2.5, 1]), "CT")).status is Status.NO_SPINE
+
+
+def test_candidates_are_few_apart_and_head_to_foot(locators, scan):
+    centers = locators["forest"].detect(scan).centers_lps
+    assert 5 <= len(centers) <= MOST_BODIES
+    assert (np.diff(centers[:, 2]) <= 0).all()
+    assert np.sort(np.linalg.norm(centers[:, None] - centers, axis=2))[:, 1].min() > 5
+
+
+@pytest.mark.parametrize("method", ["forest", "forest-paper"])
+def test_threads_and_axis_order_change_nothing(locators, scan, method):
+    turned = scan.with_voxels(scan.voxels.transpose(2, 0, 1).copy(), scan.voxel_to_lps[:, [2, 0, 1, 3]])
+    first, second = locators[method].detect(scan), Locator(method, threads=3).detect(turned)
+    assert len(first) > 0
+    np.testing.assert_allclose(first.centers_lps, second.centers_lps, atol=1e-6)
+    np.testing.assert_allclose(first.level_evidence, second.level_evidence, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["openkbp-29", "lits005", "verse008"])
+def test_real_scans_of_the_valid_split_are_named(locators, data, name):
+    case = load_case(next(row for row in read_manifest(data / "ct" / "manifest.csv") if row.case == name))
+    for method, least in (("forest", 0.9), ("forest-paper", 0.7)):
+        scores = score(locators[method].locate(case.scan), case.labels).vertebrae
+        assert np.mean([vertebra.identified for vertebra in scores]) >= least

@@ -8,7 +8,7 @@ from spinemark import Locator
 from spinemark.cases import load_case
 from spinemark.cases.phantom import ct_phantom
 from spinemark.methods.forest.bodies import MOST_BODIES
-from spinemark.metrics import score
+from spinemark.metrics import figures, score
 from spinemark.reading.manifest import read_manifest
 from spinemark.scan import Scan
 from spinemark.spine import Status
@@ -61,9 +61,12 @@ def test_threads_and_axis_order_change_nothing(locators, scan, method):
     np.testing.assert_allclose(first.level_evidence, second.level_evidence, atol=1e-6)
 
 
-@pytest.mark.parametrize("name", ["openkbp-29", "lits005", "verse008"])
-def test_real_scans_of_the_valid_split_are_named(locators, data, name):
-    case = load_case(next(row for row in read_manifest(data / "ct" / "manifest.csv") if row.case == name))
-    for method, least in (("forest", 0.9), ("forest-paper", 0.7)):
-        scores = score(locators[method].locate(case.scan), case.labels).vertebrae
-        assert np.mean([vertebra.identified for vertebra in scores]) >= least
+@pytest.mark.parametrize(
+    ("method", "every", "least_rate", "most_mm"), [("forest", 1, 0.85, 4), ("forest-paper", 3, 0.55, 8.8)]
+)
+def test_accuracy_on_the_valid_split_does_not_slip(locators, data, method, every, least_rate, most_mm):
+    rows = [row for row in read_manifest(data / "ct" / "manifest.csv") if row.split == "valid"]
+    cases = map(load_case, rows[::every])
+    found = figures([score(locators[method].locate(case.scan), case.labels) for case in cases])
+    assert found["identification_rate"] >= least_rate
+    assert found["median_mm"] <= most_mm

@@ -56,7 +56,7 @@ def grow_batch(
         step()
         return tree
 
-    in_threads(sample, np.flatnonzero(shares), threads)
+    in_threads(sample, np.flatnonzero(shares).tolist(), threads)
     return in_threads(grow, range(len(recipes)), threads)
 
 

@@ -73,5 +73,5 @@ def estimate_centroids(found: ProbabilityMap, parameters: Parameters, threads: i
         return *modes[densities.argmax()], densities.max()
 
     levels = np.flatnonzero(found.probabilities.any(axis=0))
-    estimates = np.reshape(in_threads(highest_mode, levels, threads), (-1, 4))
+    estimates = np.reshape(in_threads(highest_mode, levels.tolist(), threads), (-1, 4))
     return Centroids(levels, estimates[:, :3], estimates[:, 3])

@@ -42,7 +42,8 @@ def draw_pool(parameters: Parameters, rng: np.random.Generator) -> np.ndarray:
     directions = rng.normal(size=(count, 2, 3))
     directions /= np.linalg.norm(directions, axis=-1, keepdims=True)
     offsets = directions * parameters.context_mm * rng.random((count, 2, 1)) ** parameters.locality
-    sides = np.exp(rng.uniform(*np.log(parameters.box_mm), (count, 2, 3)))
+    shortest, longest = np.log(parameters.box_mm)
+    sides = np.exp(rng.uniform(shortest, longest, (count, 2, 3)))
 
     mean, central, edge, _ = rng.multinomial(1, _KIND_SHARES, count).T.astype(bool)
     sides[mean, 1] = 0

@@ -87,7 +87,7 @@ class Grid:
 
     def contains(self, points_lps: ArrayLike) -> np.ndarray:
         """Which of the points (..., 3) lie in the image, (...)."""
-        return (self.depth_mm(points_lps) >= 0).all(axis=-1)
+        return self.depth_mm(points_lps).min(axis=-1) >= 0
 
 
 @dataclass(frozen=True, eq=False)

@@ -68,7 +68,7 @@ class Bodies:
         depths = view.depth_mm(centers[:, None] + np.concatenate([half_sizes, -half_sizes], axis=1))
         if modality is Modality.MR:
             depths = np.delete(depths, np.abs(view.voxel_to_lps[0, :3] / view.spacing_mm).argmax(), axis=2)
-        return (depths < 0).any(axis=(1, 2))
+        return depths.min(axis=(1, 2)) < 0
 
     def discs_lps(self) -> np.ndarray:
         """The disc below each body but the last: as seen, or between the end plates, or midway."""

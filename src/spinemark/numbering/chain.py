@@ -52,7 +52,7 @@ class Chain:
         states, best = self._graph, self._forward(np.maximum)
         finished = best + states.end_log_prior
         index, size, state = np.unravel_index(finished.argmax(), finished.shape)
-        path = []
+        path: list[Link] = []
         while True:
             near, scores = self._above[index]
             into = np.flatnonzero(states.ends == state)

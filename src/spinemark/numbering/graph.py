@@ -2,8 +2,8 @@
 
 A state pairs a name with the regular level that the vertebra looks like. In a regular spine the two agree. A
 region with a vertebra more or less is a step into a lane where they differ by one: the 13th thoracic
-vertebra, like any last one with ribs, looks like T12. A view that begins inside a region has a lane of its own, with no such step: with the
-landmark above out of sight, nothing can show that the count is unusual.
+vertebra, like any last one with ribs, looks like T12. A view that begins inside a region has a lane of its
+own, with no such step: with the landmark above out of sight, nothing can show that the count is unusual.
 """
 
 import itertools
@@ -88,10 +88,13 @@ def graph(modality: Modality, most_missed: int) -> Graph:
     return Graph(
         np.array([state.name for state in states]),
         np.array([class_index(state.looks_like) for state in states]),
-        *np.array([(state.start_log_prior, state.end_log_prior) for state in states]).T,
+        np.array([state.start_log_prior for state in states]),
+        np.array([state.end_log_prior for state in states]),
         np.array([index[step.start] for step in steps]),
         np.array([index[step.end] for step in steps]),
-        *np.array([(step.log_prior, step.gap_mm, step.slope_degrees) for step in steps]).T,
+        np.array([step.log_prior for step in steps]),
+        np.array([step.gap_mm for step in steps]),
+        np.array([step.slope_degrees for step in steps]),
         np.array([step.missed for step in steps]),
     )
 

@@ -107,7 +107,7 @@ def _rounds(cases: Sequence[Case], effort: float) -> int:
 def _regress(signs: np.ndarray, right: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, float]:
     """Weights and bias. Each scan has one vote, since its names are right or wrong together.
 
-    Errors are few, so the fit is drawn towards the chain's own word, and no weight may be negative.
+    Errors are few, so the fit is drawn towards the chain's own word, and weights lie between 0 and 1.
     """
     means = signs.mean(axis=0) * [sign != "chain" for sign in SIGNS]
     design, sides = np.c_[signs - means, np.ones(len(signs))], np.where(right, 1, -1)
@@ -119,5 +119,5 @@ def _regress(signs: np.ndarray, right: np.ndarray, shares: np.ndarray) -> tuple[
         gradient = pull * (values - start) - (shares * sides * expit(-margins)) @ design
         return pull @ (values - start) ** 2 / 2 - shares @ log_expit(margins), gradient
 
-    values = minimize(cost, start, jac=True, bounds=[(0, None)] * len(SIGNS) + [(None, None)]).x
+    values = minimize(cost, start, jac=True, bounds=[(0, 1)] * len(SIGNS) + [(None, None)]).x
     return values[:-1], float(values[-1] - values[:-1] @ means)

@@ -35,16 +35,8 @@ class Column:
 def find_column(scan: Scan, network: Network) -> Column | None:
     coarse = upright(scan, layout.COLUMN_MM)
     volume = layout.ct_input(padded(coarse.voxels, (layout.COLUMN_MULTIPLE,) * 3, AIR_HU))
-    lines, levels = [], []
-    for start in range(0, volume.shape[2], _SLAB):
-        before = min(start, _OVERLAP)
-        line, level = network(volume[None, None, :, :, start - before : start + _SLAB + _OVERLAP])
-        for kept, output, stride in (
-            (lines, line, layout.COLUMN_LINE_STRIDE),
-            (levels, level, layout.COLUMN_LEVEL_STRIDE),
-        ):
-            kept.append(output[0, ..., before // stride : (before + _SLAB) // stride])
-    line = np.concatenate(lines, axis=-1)
+    slabs = [_slab(network, volume, start) for start in range(0, volume.shape[2], _SLAB)]
+    line, levels = (np.concatenate(parts, axis=-1) for parts in zip(*slabs, strict=True))
 
     cells = trace(np.clip(line[0] + 1, -1, 3))[::-1]
     cells = cells[line[0][tuple(cells.T)] > -1]
@@ -52,7 +44,18 @@ def find_column(scan: Scan, network: Network) -> Column | None:
         return None
     points = coarse.grid.to_lps(layout.COLUMN_LINE_STRIDE * (cells + 0.5) - 0.5)
     points[:, :2] += layout.OFFSET_UNIT_MM * line[(slice(1, 3), *cells.T)].T
-    return Column(points, np.concatenate(levels, axis=-1), coarse.grid)
+    return Column(points, levels, coarse.grid)
+
+
+def _slab(network: Network, volume: np.ndarray, start: int) -> list[np.ndarray]:
+    """The network's outputs for the slab that begins at a slice."""
+    before = min(start, _OVERLAP)
+    outputs = network(volume[None, None, :, :, start - before : start + _SLAB + _OVERLAP])
+    strides = layout.COLUMN_LINE_STRIDE, layout.COLUMN_LEVEL_STRIDE
+    return [
+        output[0, ..., before // stride : (before + _SLAB) // stride]
+        for output, stride in zip(outputs, strides, strict=True)
+    ]
 
 
 def trace(gains: np.ndarray) -> np.ndarray:
@@ -67,7 +70,7 @@ def trace(gains: np.ndarray) -> np.ndarray:
             ).T
         totals[height] += np.maximum(arriving, 0)
 
-    height, x, y = np.unravel_index(totals.argmax(), totals.shape)
+    height, x, y = map(int, np.unravel_index(totals.argmax(), totals.shape))
     path = [(x, y, height)]
     for below in range(height - 1, -1, -1):
         around = np.pad(totals[below], reach, constant_values=-np.inf)[

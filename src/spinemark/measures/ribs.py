@@ -36,8 +36,6 @@ def stub_ribs(scan: Scan, names: Sequence[str], centers_lps: np.ndarray) -> list
 
 def _reaches_mm(scan: Scan, center: np.ndarray, axes: np.ndarray) -> list[float] | None:
     """How far from the midline the bone on each side of a vertebra runs. None if it cannot be seen."""
-    from scipy.ndimage import label
-
     if not scan.grid.contains(
         center + np.array([(18, 40, side * _PAST_STUB_MM) for side in (-1, 1)]) @ axes
     ).all():
@@ -50,9 +48,21 @@ def _reaches_mm(scan: Scan, center: np.ndarray, axes: np.ndarray) -> list[float]
     if hu.max() > _METAL_HU:
         return None
     bone_hu = np.clip(0.45 * np.percentile(hu[(np.abs(left) < 20) & (back < 44)], 95), 115, 180)
-    pieces, _ = label((hu > bone_hu) & (np.abs(left) >= 28), np.ones((3, 3, 3)))
-    roots = (pieces > 0) & (np.abs(left) <= 34) & (np.abs(down) <= 12) & (back >= 16) & (back <= 46)
-    return [
-        float(np.abs(left[np.isin(pieces, pieces[roots & (side * left > 0)])]).max(initial=0))
-        for side in (-1, 1)
-    ]
+    bone = (hu > bone_hu) & (np.abs(left) >= 28)
+    roots = (np.abs(left) <= 34) & (np.abs(down) <= 12) & (back >= 16) & (back <= 46)
+    ribs = left[_connected(bone & roots, bone)]
+    return [float(-ribs.min(initial=0)), float(ribs.max(initial=0))]
+
+
+def _connected(seeds: np.ndarray, within: np.ndarray) -> np.ndarray:
+    """The part of a mask that touches the seeds. It is grown here, as importing SciPy would cost far more."""
+    while True:
+        grown = seeds.copy()
+        for axis in range(grown.ndim):
+            view = np.moveaxis(grown, axis, 0)
+            view[1:] |= view[:-1]
+            view[:-1] |= view[1:]
+        grown &= within
+        if np.array_equal(grown, seeds):
+            return grown
+        seeds = grown

@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.ndimage import map_coordinates
 
 from spinemark.methods.net import layout
 from spinemark.methods.net.runtime import Network, log_softmax, padded
-from spinemark.resampling import upright
+from spinemark.resampling import interpolate, upright
 from spinemark.scan import AIR_HU, Grid, Scan
 
 _MOVES = np.arange(-2, 3)
@@ -26,10 +25,8 @@ class Column:
     def level_evidence(self, points_lps: np.ndarray) -> np.ndarray:
         """The log-probability (n, 26) of each level at some points, judged by what lies round them."""
         stride = layout.COLUMN_LEVEL_STRIDE
-        cells = (self.grid.to_voxel(points_lps).T - (stride - 1) / 2) / stride
-        return log_softmax(
-            np.array([map_coordinates(one, cells, order=1, mode="nearest") for one in self.level_logits]).T
-        )
+        cells = (self.grid.to_voxel(points_lps) - (stride - 1) / 2) / stride
+        return log_softmax(np.array([interpolate(logits, cells) for logits in self.level_logits]).T)
 
 
 def find_column(scan: Scan, network: Network) -> Column | None:

@@ -15,6 +15,7 @@ COLUMN_EVIDENCE_WEIGHT = 0.15
 """Neighbours' evidence is far from independent, so the chain gets only a share of it."""
 _BEYOND_ENDS_MM = 44.0
 _VOTE_REACH_MM = 5.0
+_ASTRAY_MM = 8.0
 _OUTSIDE_MM = 2.5
 """A centre so far outside the image may truly be inside. It is moved to the edge."""
 
@@ -29,10 +30,15 @@ class CtDetector:
         column = find_column(fine, self._column)
         if column is None:
             return Candidates.none(scan.grid)
-        centers, presence, bodies = self._bodies(fine, scan.grid, Centerline(column.points_lps, 10))
-        if (presence > 0).sum() > 1:
+        line = Centerline(column.points_lps, 10)
+        centers, presence, bodies = self._bodies(fine, scan.grid, line)
+        likely = centers[presence > 0]
+        if (
+            len(likely) > 1
+            and np.linalg.norm(likely - line.at(line.arcs_of(likely)), axis=1).max() > _ASTRAY_MM
+        ):
             # A second look, along the bodies themselves, straightens a bend that the first line cut short.
-            centers, presence, bodies = self._bodies(fine, scan.grid, Centerline(centers[presence > 0], 8))
+            centers, presence, bodies = self._bodies(fine, scan.grid, Centerline(likely, 8))
         if not len(centers):
             return Candidates.none(scan.grid)
         evidence = TUBE_EVIDENCE_WEIGHT * runtime.log_softmax(bodies[:, layout.LEVEL])

@@ -18,9 +18,9 @@ class Network:
     def __init__(self, model: Model, name: str, threads: int) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = threads, 3
-        # Idle threads would spin against NumPy's, and an arena would keep the largest scan's memory for good.
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        # Idle threads would spin against NumPy's, and an arena would keep the largest scan's memory.
         options.enable_cpu_mem_arena = False
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         onnxruntime.disable_telemetry_events()
         try:
             self._session = onnxruntime.InferenceSession(

@@ -29,6 +29,8 @@ def traps(case):
     yield "mirrored front to back", views.transformed(case, np.diag([1.0, -1, 1])).scan, None
     shuffled = np.random.default_rng(0).permutation(case.scan.voxels.ravel()).reshape(case.scan.grid.shape)
     yield "noise", case.scan.with_voxels(shuffled), None
+    front = views.cropped(case, [-np.inf] * 3, (np.inf, centers[:, 1].min() - 40, np.inf))
+    yield "only what lies in front of the spine", front.scan, None
     if case.scan.modality == "MR":
         last = levels.index("L5")
         lowest = centers[last, 2] - local_gaps_mm(centers)[last] / 2

@@ -120,6 +120,11 @@ def test_a_missing_calibration_or_any_doubt_forces_review():
     assert numbered(replace(clear, doubts=("Upside down.",))).reasons == ("Upside down.",)
 
 
+@pytest.mark.parametrize(("size", "status"), [(0.6, "review"), (0.8, "ok"), (1.5, "review")])
+def test_a_spine_far_from_adult_size_is_not_ok(size, status):
+    assert numbered(candidates_like(run_of("T11", "S1"), size=size)).status == status
+
+
 def test_weak_candidates_are_no_spine():
     spine = numbered(replace(candidates_like(run_of("L1", "L5")), presence=np.full(5, 0.5)))
     assert (spine.status, len(spine)) == ("no_spine", 0)

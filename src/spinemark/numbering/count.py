@@ -35,16 +35,20 @@ class Count:
     def names(self) -> tuple[str, ...]:
         return tuple(name for name in self.ranking[0][0] if name)
 
+    def sizes(self) -> np.ndarray:
+        """Each gap as a share of the median adult's. A lone body counts as 1."""
+        usual = [prior.gap_mm(*pair) for pair in itertools.pairwise(self.names)]
+        return (
+            np.linalg.norm(np.diff(self.bodies.centers_lps, axis=0), axis=1) / usual if usual else np.ones(1)
+        )
+
     def signs(self) -> np.ndarray:
         """What calibration reads, (bodies, `SIGNS`). The higher each is, the sounder the name."""
         bodies, names = self.bodies, self.names
         chain = np.clip(self.probabilities, 1e-5, 1 - 1e-5)
         presence = np.minimum(bodies.presence, 8)
         agreement = bodies.level_evidence[np.arange(len(names)), [class_index(name) for name in names]]
-        usual = [prior.gap_mm(*pair) for pair in itertools.pairwise(names)]
-        stretch = (
-            np.log(np.linalg.norm(np.diff(bodies.centers_lps, axis=0), axis=1) / usual) if usual else [0]
-        )
+        stretch = np.log(self.sizes())
         columns = (
             np.log(chain / (1 - chain)),
             presence,

@@ -33,6 +33,7 @@ def describe(blank: Spine, counted: Count | None, calibration: Calibration | Non
     alternatives = runners_up(counted.ranking[1:], 1 - _agreed(probabilities, counted))
     doubts += [
         *reasons.no_landmark(vertebrae, modality),
+        *reasons.odd_size(float(np.median(counted.sizes()))),
         *reasons.variant(names),
         *map(reasons.stub_rib, counted.stub_ribs),
         *reasons.gaps(vertebrae),

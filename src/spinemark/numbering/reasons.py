@@ -17,6 +17,7 @@ SACRAL_DISC = (
     "There is a well-formed disc below S1: it may be a transitional vertebra, which some would call L5."
 )
 
+_SIZES_KNOWN = (0.72, 1.4)
 _CT_LANDMARKS = {"C2", "T1", "T12", "T13", "S1"}
 
 
@@ -28,6 +29,14 @@ def no_landmark(vertebrae: Sequence[Vertebra], modality: Modality) -> list[str]:
     elif not _CT_LANDMARKS.intersection(names) and "11 thoracic" not in variants_in(names):
         return ["No landmark is in view to count from: no dens, first rib, last rib or sacrum."]
     return []
+
+
+def odd_size(size: float) -> list[str]:
+    if _SIZES_KNOWN[0] <= size <= _SIZES_KNOWN[1]:
+        return []
+    return [
+        f"The spine is {size:.0%} of an adult's size, which the models do not know. Check the voxel size."
+    ]
 
 
 def variant(names: Numbering) -> list[str]:

@@ -59,9 +59,12 @@ def draw(reliability, coverage, name, judged):
     ).T
     bins = np.digitize(chances, BINS)
     points = [(chances[bins == n].mean(), right[bins == n].mean()) for n in np.unique(bins)]
-    (line,) = reliability.plot(
-        *zip(*points, strict=True), "o-", label=f"{name}: {np.bincount(bins)[1:]} names"
-    )
+    (line,) = reliability.plot(*zip(*points, strict=True), "o-", label=f"{name}: {len(chances):,} names")
+
+    for point, number in zip(points, np.unique(bins, return_counts=True)[1], strict=True):
+        reliability.annotate(
+            number, point, (0, -14), textcoords="offset points", ha="center", size=8, color=line.get_color()
+        )
 
     scans = [(min((v.probability for v in spine), default=0), score) for _, spine, score in judged]
     wrong = np.array([score.misnamed for _, score in sorted(scans, key=lambda scan: -scan[0])])

@@ -85,7 +85,10 @@ def test_weak_evidence_lowers_the_probability_and_offers_the_rivals():
     assert spine["T12"].probability + sum(other.probability for other in spine.alternatives) <= 1.01
 
 
-@pytest.mark.parametrize(("looks", "modality"), [(run_of("T4", "T9"), "CT"), (run_of("T11", "L5"), "MR")])
+@pytest.mark.parametrize(
+    ("looks", "modality"),
+    [(run_of("T8", "T12"), "CT"), (run_of("L1", "L5"), "CT"), (run_of("T11", "L5"), "MR")],
+)
 def test_without_a_landmark_it_is_never_ok(looks, modality):
     assert "No landmark" in numbered(candidates_like(looks), modality).reasons[0]
 

@@ -18,7 +18,7 @@ SACRAL_DISC = (
 )
 
 _SIZES_KNOWN = (0.72, 1.4)
-_CT_LANDMARKS = {"C2", "T1", "T12", "T13", "S1"}
+_CT_LANDMARKS = {"C2", "T1", "S1"}
 
 
 def no_landmark(vertebrae: Sequence[Vertebra], modality: Modality) -> list[str]:
@@ -26,7 +26,8 @@ def no_landmark(vertebrae: Sequence[Vertebra], modality: Modality) -> list[str]:
     if modality is Modality.MR:
         if not any(vertebra.level == "S1" and not vertebra.at_edge for vertebra in vertebrae):
             return ["No landmark is in view: the sacrum, which MR is counted from, is missing or cut off."]
-    elif not _CT_LANDMARKS.intersection(names) and "11 thoracic" not in variants_in(names):
+    # A rib is known to be the last only by the vertebra without one below it.
+    elif not _CT_LANDMARKS.intersection(names) and "L1" not in names[1:]:
         return ["No landmark is in view to count from: no dens, first rib, last rib or sacrum."]
     return []
 

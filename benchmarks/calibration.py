@@ -59,12 +59,10 @@ def draw(reliability, coverage, name, judged):
     ).T
     bins = np.digitize(chances, BINS)
     points = [(chances[bins == n].mean(), right[bins == n].mean()) for n in np.unique(bins)]
-    (line,) = reliability.plot(*zip(*points, strict=True), "o-", label=f"{name}: {len(chances):,} names")
+    (line,) = reliability.plot(*zip(*points, strict=True), "-", label=f"{name}: {len(chances):,} names")
 
-    for point, number in zip(points, np.unique(bins, return_counts=True)[1], strict=True):
-        reliability.annotate(
-            number, point, (0, -14), textcoords="offset points", ha="center", size=8, color=line.get_color()
-        )
+    sizes = 6 * np.sqrt(np.unique(bins, return_counts=True)[1])
+    reliability.scatter(*zip(*points, strict=True), sizes, line.get_color(), alpha=0.6)
 
     scans = [(min((v.probability for v in spine), default=0), score) for _, spine, score in judged]
     wrong = np.array([score.misnamed for _, score in sorted(scans, key=lambda scan: -scan[0])])
@@ -104,14 +102,18 @@ def main():
     )
 
     reliability.axline((0, 0), slope=1, color="grey", ls=":")
-    reliability.set(title="Reliability", xlabel="Probability given to a name", ylabel="Share of names right")
+    reliability.set(
+        title="Reliability (larger dots hold more names)",
+        xlabel="Probability given to a name",
+        ylabel="Share of names right",
+    )
     coverage.axhline(1, color="grey", ls=":")
     coverage.set(
         title="Errors against coverage (star: the status ok)",
         xlabel="Scans taken, surest first (%)",
         ylabel="Of those, with a misnamed vertebra (%)",
     )
-    reliability.legend()
+    reliability.legend(loc="lower right")
     coverage.legend()
     if arguments.plot:
         figure.savefig(arguments.plot, dpi=100)

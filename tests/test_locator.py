@@ -1,0 +1,110 @@
+"""The way through, with the shipped networks."""
+
+import numpy as np
+import pytest
+
+from spinemark import Locator, Scan, read_scan
+from spinemark.cases import deformities, load_case, views
+from spinemark.cases.phantom import ct_phantom, mr_phantom
+from spinemark.errors import ScanError, UsageError
+from spinemark.metrics import figures, score
+from spinemark.model import SHIPPED
+from spinemark.reading.manifest import read_manifest
+
+
+@pytest.fixture(scope="module")
+def locator():
+    return Locator(threads=1)
+
+
+@pytest.fixture(scope="module", params=["CT", "MR"])
+def case(request):
+    return ct_phantom(last="S1", width_mm=220) if request.param == "CT" else mr_phantom()
+
+
+def centers(spine, levels=("L1", "L3", "L5")):
+    return np.array([spine[level].center for level in levels])
+
+
+def valid(data, modality):
+    return [entry for entry in read_manifest(data / modality / "manifest.csv") if entry.split == "valid"]
+
+
+def test_the_order_of_the_axes_changes_nothing(locator, case):
+    scan = case.scan
+    affine = scan.voxel_to_lps[:, [2, 0, 1, 3]]
+    affine[:, 3] += affine[:, 0] * (scan.grid.shape[2] - 1)
+    affine[:, 0] *= -1
+    turned = locator.locate(Scan(scan.voxels.transpose(2, 0, 1)[::-1], affine, scan.modality))
+    assert centers(turned) == pytest.approx(centers(locator.locate(scan)), abs=0.1)
+    assert turned.scan.grid.to_lps(turned["L3"].voxel) == pytest.approx(turned["L3"].center, abs=0.02)
+
+
+def test_an_oblique_scan_gets_the_same_names(locator, case):
+    tilted = views.transformed(case, views.rotation((12, -8, 10)))
+    truth = tilted.labels.centers_lps[[tilted.labels.levels.index(level) for level in ("L1", "L3", "L5")]]
+    assert centers(locator.locate(tilted.scan)) == pytest.approx(truth, abs=5)
+
+
+@pytest.mark.parametrize(("signs", "words"), [((1, 1, -1), "upside down"), ((1, -1, 1), "front to back")])
+def test_a_flipped_scan_says_so(locator, case, signs, words):
+    spine = locator.locate(views.transformed(case, np.diag(signs)).scan)
+    assert spine.status == "review"
+    assert any(words in reason for reason in spine.reasons)
+
+
+@pytest.mark.parametrize(("modality", "mean"), [("CT", 0), ("MR", 500)])
+def test_noise_is_no_spine(locator, modality, mean):
+    noise = np.random.default_rng(0).normal(mean, 200, (24, 100, 120)).astype(np.float32)
+    assert locator.locate(Scan(noise, np.diag([4, 2, 2, 1]), modality)).status == "no_spine"
+
+
+def test_a_scan_longer_than_one_slab_is_traced_across_the_seam(locator):
+    whole = ct_phantom(first="C2", spacing_mm=3, width_mm=160)
+    assert np.ptp(whole.scan.grid.corners_lps[:, 2]) > 600
+    assert set(locator.locate(whole.scan).levels) >= set(whole.labels.levels[3:-1])
+
+
+def test_an_anchor_overrides_the_count(locator, case):
+    found = locator.locate(case.scan)
+    anchored = locator.locate(case.scan, anchors={"L2": found["L3"].center})
+    assert anchored["L3"].center == found["L4"].center
+    assert anchored["L3"].measures == found["L4"].measures
+    with pytest.raises(UsageError, match="three numbers"):
+        locator.locate(case.scan, anchors={"L2": (1, 2)})
+
+
+@pytest.mark.parametrize(("spacing", "plane"), [((1, 1, 4), "axial"), ((1, 4, 1), "coronal")])
+def test_mr_that_cannot_be_seen_from_the_side_is_refused(locator, spacing, plane):
+    with pytest.raises(ScanError, match=f"{plane}.*too coarse"):
+        locator.locate(Scan(np.ones((30, 30, 30), np.int16), np.diag([*spacing, 1]), "MR"))
+
+
+def test_a_model_must_suit_the_method_and_the_scan():
+    with pytest.raises(UsageError, match="method forest"):
+        Locator("hog", SHIPPED / "forest.npz")
+    with pytest.raises(ScanError, match="CT only"):
+        Locator(model=SHIPPED / "net-ct.npz").locate(mr_phantom(slices=1).scan)
+
+
+@pytest.mark.parametrize(
+    ("modality", "rate", "median_mm", "coverage"), [("ct", 0.99, 1.8, 0.85), ("mr", 0.98, 2.2, 0.8)]
+)
+def test_the_networks_meet_their_targets_on_real_scans(locator, data, modality, rate, median_mm, coverage):
+    cases = map(load_case, valid(data, modality))
+    found = figures([score(locator.locate(case.scan), case.labels) for case in cases])
+    assert found["identification_rate"] >= rate
+    assert found["median_mm"] <= median_mm
+    assert found["coverage"] >= coverage
+    assert found["ok_misnamed"] == 0
+
+
+def test_a_real_spine_with_a_level_repeated_has_an_l6_and_is_not_ok(locator, data):
+    case = load_case(next(entry for entry in valid(data, "ct") if entry.case == "lits012"))
+    spine = locator.locate(deformities.with_level_repeated(case, "L3").scan)
+    assert (spine.levels[-4:], spine.status) == (("L5", "L6", "S1", "S2"), "review")
+
+
+def test_a_real_neck_mr_is_never_ok(locator, data):
+    necks = sorted((data / "mr-neck").glob("*.nii.gz"))
+    assert [locator.locate(read_scan(path)).status != "ok" for path in necks] == [True] * 3

@@ -32,7 +32,9 @@ class Candidates:
     discs_lps: np.ndarray | None = None
     """(m, 3) discs that the method saw for itself."""
     doubts: tuple[str, ...] = ()
-    """The method's own doubts, as full sentences. Any of them forces `review`."""
+    """The method's doubts about the count, as full sentences. Any of them forces `review`."""
+    warnings: tuple[str, ...] = ()
+    """Its doubts about the scan itself, which no correction of the names can settle."""
     needs_sacrum: bool = False
     """The method can only count up from the sacrum. Without an S1, the bodies stay unnamed."""
     names: tuple[str, ...] | None = None

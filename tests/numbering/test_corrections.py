@@ -67,5 +67,12 @@ def test_accepting_settles_the_count_but_not_a_doubt_about_the_scan():
     assert accept(numbered(unsure, warnings=("No orientation.",))).reasons == ("No orientation.",)
 
 
+def test_one_correction_settles_neither_a_flipped_scan_nor_an_uncalibrated_model():
+    flipped = numbered(candidates_like(run_of("T11", "S1"), warnings=("Upside down.",)))
+    uncalibrated = numbered(candidates_like(run_of("T11", "S1")), calibration=None)
+    assert renumber(flipped, {"L4": "L4"}).reasons == accept(flipped).reasons == ("Upside down.",)
+    assert (renumber(uncalibrated, {"L4": "L4"}).status, accept(uncalibrated).status) == ("review", "ok")
+
+
 def test_a_runner_up_can_be_adopted(spine):
     assert adopt(spine, spine.alternatives[0].levels).levels == spine.alternatives[0].levels

@@ -98,6 +98,7 @@ def _corrected(spine: Spine, given: Mapping[int, str | None]) -> Spine:
     doubts = [*spine.scan.warnings, *reasons.variant(names)]
     if len(given) < len(spine):
         doubts += reasons.gaps(vertebrae)
+        doubts += [reason for reason in spine.reasons if reason in (reasons.UNCALIBRATED, reasons.UNCHAINED)]
     if chance < _SETTLED:
         doubts.append(reasons.unsure([vertebra for vertebra in vertebrae if vertebra.level], alternatives))
     made = (

@@ -18,6 +18,9 @@ def describe(blank: Spine, counted: Count | None, calibration: Calibration | Non
             blank, status=Status.NO_SPINE, reasons=(reasons.NO_SPINE[blank.modality], *blank.scan.warnings)
         )
     bodies, names, modality = counted.bodies, counted.names, blank.modality
+    blank = replace(
+        blank, scan=replace(blank.scan, warnings=blank.scan.warnings + bodies.candidates.warnings)
+    )
     doubts = [*blank.scan.warnings, *bodies.candidates.doubts]
     if bodies.candidates.needs_sacrum and "S1" not in names:
         vertebrae = bodies.named([None] * len(bodies), np.zeros(len(bodies)), modality, blank.scan.grid)

@@ -44,7 +44,7 @@ class CtDetector:
         evidence = TUBE_EVIDENCE_WEIGHT * runtime.log_softmax(bodies[:, layout.LEVEL])
         evidence += COLUMN_EVIDENCE_WEIGHT * column.level_evidence(centers)
         return Candidates(
-            centers, presence, evidence, scan.grid, doubts=runtime.flip_doubts(bodies, presence)
+            centers, presence, evidence, scan.grid, warnings=runtime.flip_warnings(bodies, presence)
         )
 
     def _bodies(self, scan: Scan, view: Grid, line: Centerline) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -11,6 +11,7 @@ from spinemark.scan import Scan
 EVIDENCE_WEIGHT = 0.3
 """Neighbours' evidence is far from independent, so the chain gets only a share of it."""
 SMALLEST_LUMBAR_GAP_MM = 23.0
+_TOO_SMALL = "The vertebrae are too small for an adult's lumbar spine, the only part that MR is named in."
 _VOTE_REACH_MM = np.array([25.0, 9.0, 7.0])
 _MOST_VOTES, _MOST_CANDIDATES = 4000, 60
 _MARGIN = 8
@@ -35,9 +36,6 @@ class MrDetector:
         discs = discs[disc_presence > 0]
         gaps = np.linalg.norm(np.diff(centers[presence > 0], axis=0), axis=1)
         small = bool(len(gaps)) and np.median(gaps) < SMALLEST_LUMBAR_GAP_MM
-        doubts = (
-            "The vertebrae are too small for an adult's lumbar spine, the only part that MR is named in.",
-        )
         corners = _corners(centers, bodies[:, layout.BOX], axes)
         return Candidates(
             centers,
@@ -46,7 +44,8 @@ class MrDetector:
             scan.grid,
             corners_lps=corners,
             discs_lps=discs,
-            doubts=runtime.flip_doubts(bodies, presence) + (doubts if small else ()),
+            doubts=(_TOO_SMALL,) if small else (),
+            warnings=runtime.flip_warnings(bodies, presence),
             needs_sacrum=bool(small),
         )
 

@@ -8,7 +8,7 @@ from spinemark.methods.net import layout
 from spinemark.model import Model
 
 LEAST_LOGIT = -2.5
-_FLIP_DOUBTS = (
+_FLIP_WARNINGS = (
     "The scan looks upside down: check its orientation.",
     "The scan looks mirrored front to back: check its orientation.",
 )
@@ -69,8 +69,8 @@ def presence(best_logits: np.ndarray) -> np.ndarray:
     return np.clip(2 * best_logits + 1, -8, 8)
 
 
-def flip_doubts(bodies: np.ndarray, presences: np.ndarray) -> tuple[str, ...]:
+def flip_warnings(bodies: np.ndarray, presences: np.ndarray) -> tuple[str, ...]:
     """What the bodies (n, channels) that are surely there say of the scan's orientation."""
     weights = sigmoid(presences) ** 4
     flipped = weights @ bodies[:, layout.FLIPS] / weights.sum() > -1
-    return tuple(doubt for doubt, found in zip(_FLIP_DOUBTS, flipped, strict=True) if found)
+    return tuple(warning for warning, found in zip(_FLIP_WARNINGS, flipped, strict=True) if found)

@@ -62,7 +62,7 @@ def draw(reliability, coverage, name, judged):
     (line,) = reliability.plot(*zip(*points, strict=True), "-", label=f"{name}: {len(chances):,} names")
 
     sizes = 6 * np.sqrt(np.unique(bins, return_counts=True)[1])
-    reliability.scatter(*zip(*points, strict=True), sizes, line.get_color(), alpha=0.6)
+    reliability.scatter(*zip(*points, strict=True), sizes, color=line.get_color(), alpha=0.6)
 
     scans = [(min((v.probability for v in spine), default=0), score) for _, spine, score in judged]
     wrong = np.array([score.misnamed for _, score in sorted(scans, key=lambda scan: -scan[0])])

@@ -105,6 +105,6 @@ def test_a_real_spine_with_a_level_repeated_has_an_l6_and_is_not_ok(locator, dat
     assert (spine.levels[-4:], spine.status) == (("L5", "L6", "S1", "S2"), "review")
 
 
-def test_a_real_neck_mr_is_never_ok(locator, data):
-    necks = sorted((data / "mr-neck").glob("*.nii.gz"))
-    assert [locator.locate(read_scan(path)).status != "ok" for path in necks] == [True] * 3
+def test_a_real_neck_mr_gets_no_names(locator, data):
+    spines = [locator.locate(read_scan(path)) for path in sorted((data / "mr-neck").glob("*.nii.gz"))]
+    assert [(spine.status, spine.levels) for spine in spines] == [("review", ())] * 3

@@ -9,6 +9,9 @@ import numpy as np
 from spinemark.anatomy import REGULAR_LEVELS
 from spinemark.scan import Grid
 
+CERTAIN = 8.0
+"""The presence of a candidate that is surely a vertebra."""
+
 
 @dataclass(frozen=True, eq=False)
 class Candidates:
@@ -17,7 +20,7 @@ class Candidates:
     centers_lps: np.ndarray
     """(n, 3)."""
     presence: np.ndarray
-    """(n,) log odds of "a vertebra" against "not a vertebra". About ±8 is certain."""
+    """(n,) log odds of "a vertebra" against "not a vertebra". See `CERTAIN`."""
     level_evidence: np.ndarray
     """(n, 26) log-likelihood of each of `REGULAR_LEVELS`, up to a constant a row.
 

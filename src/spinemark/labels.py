@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from spinemark.anatomy import LEVELS
+from spinemark.anatomy import LEVELS, class_index
 from spinemark.errors import LabelError
 
 
@@ -57,6 +57,11 @@ class Labels:
     def centers_lps(self) -> np.ndarray:
         """The centres, (n, 3)."""
         return np.array([vertebra.center_lps for vertebra in self.vertebrae], float).reshape(-1, 3)
+
+    @property
+    def classes(self) -> np.ndarray:
+        """Each vertebra's index in `REGULAR_LEVELS`, (n,). T13 counts as T12, and L6 as L5."""
+        return np.array([class_index(level) for level in self.levels], int)
 
     def moved(self, move: Callable[[np.ndarray], np.ndarray]) -> Labels:
         """The labels with every point put through `move`, which maps (..., 3) to (..., 3)."""

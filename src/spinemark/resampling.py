@@ -26,13 +26,18 @@ def oriented(scan: Scan) -> Scan:
     return scan.with_voxels(voxels, affine)
 
 
+def block(scan: Scan, start: ArrayLike, stop: ArrayLike) -> Scan:
+    """The voxels from index `start` (3,) up to `stop`, not copied, in their places in the patient."""
+    affine = scan.voxel_to_lps.copy()
+    affine[:3, 3] = scan.grid.to_lps(start)
+    return scan.with_voxels(scan.voxels[tuple(map(slice, np.asarray(start), np.asarray(stop)))], affine)
+
+
 def around(scan: Scan, points_lps: np.ndarray) -> Scan:
     """The smallest block of the scan, not copied, that holds the points (..., 3) or comes nearest to them."""
     indices, last = scan.grid.to_voxel(points_lps).reshape(-1, 3), np.subtract(scan.grid.shape, 1)
     low, high = np.clip([np.floor(indices.min(axis=0)), np.ceil(indices.max(axis=0))], 0, last).astype(int)
-    affine = scan.voxel_to_lps.copy()
-    affine[:3, 3] = scan.grid.to_lps(low)
-    return scan.with_voxels(scan.voxels[tuple(map(slice, low, high + 1))], affine)
+    return block(scan, low, high + 1)
 
 
 def coarsened(scan: Scan, spacing_mm: ArrayLike) -> Scan:
@@ -49,15 +54,15 @@ def rescaled(scan: Scan, spacing_mm: ArrayLike) -> Scan:
     return _stepped(scan, np.asarray(spacing_mm, float) / scan.grid.spacing_mm)
 
 
-def sample(scan: Scan, points_lps: np.ndarray, fill: float | None = None) -> np.ndarray:
-    """Trilinear values at points (..., 3), as float32 (...). Outside the image they are `fill`.
+def sample(scan: Scan, points_lps: np.ndarray) -> np.ndarray:
+    """Trilinear values at points (..., 3), as float32 (...). Outside the image is background.
 
     Nothing is smoothed: pass a `coarsened` scan where the points lie further apart than the voxels.
     """
     indices = scan.grid.to_voxel(points_lps).reshape(-1, 3)
     values = interpolate(scan.voxels, indices)
     for index, length in zip(indices.T, scan.grid.shape, strict=True):
-        values[(index < -0.5) | (index > length - 0.5)] = scan.background if fill is None else fill
+        values[(index < -0.5) | (index > length - 0.5)] = scan.background
     return values.reshape(points_lps.shape[:-1])
 
 
@@ -90,24 +95,24 @@ def interpolate(array: np.ndarray, indices: np.ndarray) -> np.ndarray:
     return values
 
 
-def resampled(scan: Scan, grid: Grid, fill: float | None = None) -> Scan:
-    """The scan on another grid, smoothed where that is coarser. Outside the image it is `fill`."""
+def resampled(scan: Scan, grid: Grid) -> Scan:
+    """The scan on another grid, smoothed where that is coarser. Outside the image is background."""
     coarse = coarsened(scan, grid.spacing_mm.min())
     voxels = np.empty(grid.shape, np.float32)
     plane = grid.to_lps(np.moveaxis(np.indices((1, *grid.shape[1:])), 0, -1))
     thickness = max(1, _SLAB_VOXELS // plane[..., 0].size)
     for start in range(0, grid.shape[0], thickness):
         rows = np.arange(start, min(start + thickness, grid.shape[0]))
-        voxels[rows] = sample(coarse, plane + rows[:, None, None, None] * grid.voxel_to_lps[:3, 0], fill)
+        voxels[rows] = sample(coarse, plane + rows[:, None, None, None] * grid.voxel_to_lps[:3, 0])
     return scan.with_voxels(voxels, grid.voxel_to_lps)
 
 
-def upright(scan: Scan, spacing_mm: ArrayLike, fill: float | None = None) -> Scan:
+def upright(scan: Scan, spacing_mm: ArrayLike) -> Scan:
     """The whole scan as float32 on a grid whose axes run exactly left, posterior and superior."""
     scan = oriented(scan)
     if np.allclose(scan.voxel_to_lps[:3, :3] / scan.grid.spacing_mm, np.eye(3), atol=1e-4):
         return rescaled(scan, spacing_mm)
-    return resampled(scan, Grid.spanning(scan.grid.corners_lps, spacing_mm), fill)
+    return resampled(scan, Grid.spanning(scan.grid.corners_lps, spacing_mm))
 
 
 def _stepped(scan: Scan, steps: np.ndarray) -> Scan:

@@ -80,6 +80,10 @@ class Grid:
         inverse = np.linalg.inv(self.voxel_to_lps)
         return np.asarray(points_lps, float) @ inverse[:3, :3].T + inverse[:3, 3]
 
+    def nearest_voxels(self, points_lps: ArrayLike) -> np.ndarray:
+        """The indices (..., 3) of the voxels in the image that are nearest to points (..., 3)."""
+        return np.clip(np.rint(self.to_voxel(points_lps)), 0, np.subtract(self.shape, 1)).astype(int)
+
     def depth_mm(self, points_lps: ArrayLike) -> np.ndarray:
         """How far inside the image points (..., 3) lie along each array axis, (..., 3). Negative outside."""
         voxels = self.to_voxel(points_lps)

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from PIL import Image
 from scipy.interpolate import RBFInterpolator
+from scipy.ndimage import map_coordinates
 
 from spinemark.errors import LabelError
 from spinemark.labels import LabelledVertebra, Labels
@@ -14,7 +15,7 @@ from spinemark.spine import Status
 from spinemark.writing import write_outputs
 from spinemark.writing.backdrop import Backdrop
 from spinemark.writing.picture import draw
-from spinemark.writing.views import _look_up, thin_plate_spline
+from spinemark.writing.views import thin_plate_spline
 from tests.support.spines import CENTERS, affines, column_scan, paint, spine_on
 
 SCAN = column_scan()
@@ -36,11 +37,14 @@ def test_the_spline_is_scipys():
     assert np.allclose(thin_plate_spline(knots, values, points), RBFInterpolator(knots, values)(points))
 
 
-def test_the_lookup_is_the_resamplers():
+def test_the_lookup_is_scipys():
     rng = np.random.default_rng(0)
     scan = Scan(rng.integers(0, 1000, (5, 1, 7), np.uint16), np.diag([2.0, -3, 1, 1]), "CT")
     points = rng.uniform((-2, -2, -1), (10, 2, 8), (20, 30, 3))
-    assert np.allclose(_look_up(scan, points), sample(scan, points), atol=0.01)
+    indices = np.moveaxis(scan.grid.to_voxel(points), -1, 0)
+    values = map_coordinates(scan.voxels, indices, output=float, order=1, mode="nearest")
+    expected = np.where(scan.grid.contains(points), values, scan.background)
+    assert np.allclose(sample(scan, points), expected, atol=0.01)
 
 
 @settings(max_examples=8)

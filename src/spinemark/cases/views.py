@@ -7,22 +7,19 @@ from numpy.typing import ArrayLike
 
 from spinemark.cases.case import Case
 from spinemark.centerline import local_gaps_mm
-from spinemark.resampling import coarsened, oriented
+from spinemark.resampling import block, coarsened, oriented
 
 
 def cropped(case: Case, low_lps: ArrayLike, high_lps: ArrayLike) -> Case:
     """The part of the scan between two corners, which may be infinite, and the labels inside it."""
     scan = oriented(case.scan)
     middle = case.labels.centers_lps.mean(axis=0)
-    window = []
-    for axis, bounds in enumerate(np.clip([low_lps, high_lps], -1e6, 1e6).T):
-        ends = np.array([middle, middle])
-        ends[:, axis] = bounds
-        first, last = np.clip(np.rint(scan.grid.to_voxel(ends)[:, axis]), 0, scan.grid.shape[axis] - 1)
-        window.append(slice(int(first), int(last) + 1))
-    affine = scan.voxel_to_lps.copy()
-    affine[:3, 3] = scan.grid.to_lps([part.start for part in window])
-    scan = scan.with_voxels(scan.voxels[tuple(window)], affine)
+    # Each bound is taken where the spine is, since the array's axes may be oblique.
+    first, last = (
+        scan.grid.nearest_voxels(np.where(np.eye(3, dtype=bool), corner, middle)).diagonal()
+        for corner in np.clip([low_lps, high_lps], -1e6, 1e6)
+    )
+    scan = block(scan, first, last + 1)
     return replace(case, scan=scan, labels=case.labels.kept(scan.grid.contains))
 
 

@@ -3,7 +3,6 @@
 import re
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from spinemark.anatomy import LEVELS, parse_level
 from spinemark.errors import UsageError
@@ -18,7 +17,7 @@ def slice_through(center: Point, scan: Scan) -> dict[str, Measure]:
     """Which slice of the input file passes through a point and, for DICOM, which image."""
     grid = scan.source.grid
     axis = _slice_axis(grid, scan.modality)
-    measures: dict[str, Measure] = {"slice_axis": axis, "slice_index": int(_index(grid, center, axis))}
+    measures: dict[str, Measure] = {"slice_axis": axis, "slice_index": int(grid.nearest_voxels(center)[axis])}
     if scan.source.dicom:
         # By position, not by index: an unevenly spaced series has been put on an even grid.
         images = scan.source.dicom.slices
@@ -56,7 +55,7 @@ def extract(spine: Spine, scan: Scan, levels: str) -> Scan:
             points[0] + 0.65 * body_axis(spine, min(ends)),
             points[-1] - 0.65 * body_axis(spine, max(ends)),
         ]
-    indices = _index(scan.grid, points, axis)
+    indices = scan.grid.nearest_voxels(points)[:, axis]
     first, last = indices.min(), indices.max()
     affine = scan.voxel_to_lps.copy()
     affine[:, 3] += first * affine[:, axis]
@@ -73,7 +72,3 @@ def _slice_axis(grid: Grid, modality: Modality) -> int:
 
 def _axis_across(grid: Grid, patient_axis: int) -> int:
     return int(np.argmax(np.abs(grid.voxel_to_lps[patient_axis, :3]) / grid.spacing_mm))
-
-
-def _index(grid: Grid, points_lps: ArrayLike, axis: int) -> np.ndarray:
-    return np.clip(np.rint(grid.to_voxel(points_lps)[..., axis]), 0, grid.shape[axis] - 1).astype(int)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from spinemark.anatomy import class_index
-from spinemark.candidates import Candidates
+from spinemark.candidates import CERTAIN, Candidates
 from spinemark.centerline import local_gaps_mm
 from spinemark.numbering import prior
 from spinemark.numbering.bodies import Bodies
@@ -46,7 +46,7 @@ class Count:
         """What calibration reads, (bodies, `SIGNS`). The higher each is, the sounder the name."""
         bodies, names = self.bodies, self.names
         chain = np.clip(self.probabilities, 1e-5, 1 - 1e-5)
-        presence = np.minimum(bodies.presence, 8)
+        presence = np.minimum(bodies.presence, CERTAIN)
         agreement = bodies.level_evidence[np.arange(len(names)), [class_index(name) for name in names]]
         stretch = np.log(self.sizes())
         columns = (

@@ -1,6 +1,6 @@
 """Calibrating a model on patients that it has not seen, through many crops and corruptions of their scans."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 
 import numpy as np
@@ -20,6 +20,7 @@ from spinemark.numbering.count import SIGNS, Count
 from spinemark.numbering.naming import describe
 from spinemark.scan import Modality
 from spinemark.spine import Spine, Status
+from spinemark.training.corpus import Progress, silent
 
 TRIALS = 360
 FEWEST_PATIENTS = 2
@@ -50,7 +51,7 @@ def calibrate(
     *,
     seed: int = 0,
     effort: float = 1.0,
-    progress: Callable[[str, int, int], None] = lambda stage, done, total: None,
+    progress: Progress = silent,
 ) -> Model:
     """The model with a calibration. The cases must be of patients that it was not trained on."""
     if len({case.patient for case in cases}) < FEWEST_PATIENTS:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import itertools
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
 
-from spinemark.resampling import oriented
+from spinemark.resampling import oriented, sample
 from spinemark.scan import Modality, Scan
 from spinemark.spine import Point
 
@@ -94,7 +93,7 @@ def render_views(scan: Scan, centers_lps: np.ndarray, gap_px: int) -> list[tuple
         points = _surface(view, height, size, through, normal)
         if stack:
             points = _into_stack(points, scan, normal)
-        values = np.max([_look_up(scan, points + depth * normal) for depth in depths], axis=0)
+        values = np.max([sample(scan, points + depth * normal) for depth in depths], axis=0)
         if not panels or len(depths) > 1:
             low, high = _window(values, scan, len(depths) > 1)
         grey = np.clip(np.nan_to_num((values - low) / (high - low)), 0, 1) * 255
@@ -139,21 +138,6 @@ def _into_stack(points: np.ndarray, scan: Scan, normal: np.ndarray) -> np.ndarra
     """Where the surface leaves a thin stack, the outermost slice stands in for it."""
     depths, limits = points @ normal, scan.grid.corners_lps @ normal
     return points + (np.clip(depths, limits.min(), limits.max()) - depths)[..., None] * normal
-
-
-def _look_up(scan: Scan, points_lps: np.ndarray) -> np.ndarray:
-    """`resampling.sample` for few points, where importing SciPy would cost more than it saves."""
-    at = np.ascontiguousarray(scan.grid.to_voxel(points_lps.reshape(-1, 3)).T, np.float32)
-    last = np.subtract(scan.grid.shape, 1, dtype=np.int32)[:, None]
-    outside = ((at < -0.5) | (at > last + 0.5)).any(axis=0)
-    share, whole = np.modf(np.clip(at, 0, last.astype(np.float32)))
-    low = whole.astype(np.intp)
-    ends = zip(low, np.minimum(low + 1, last), strict=True)
-    values = np.array([scan.voxels[corner] for corner in itertools.product(*ends)], np.float32)
-    for axis_share in share:
-        near, far = np.split(values, 2)
-        values = near + (far - near) * axis_share
-    return np.where(outside, scan.background, values).reshape(points_lps.shape[:-1])
 
 
 def _window(values: np.ndarray, scan: Scan, ribs: bool) -> tuple[float, float]:

@@ -48,7 +48,7 @@ def encode_nifti(voxels: np.ndarray, grid: Grid, spine: Spine, seal: Seal, inten
 
 def _ball(grid: Grid, center: np.ndarray, radius_mm: float) -> np.ndarray:
     """The indices (n, 3) of the voxels in a ball and, however thick the slices, of the nearest one."""
-    nearest = np.clip(np.rint(grid.to_voxel(center)), 0, np.subtract(grid.shape, 1)).astype(int)
+    nearest = grid.nearest_voxels(center)
     reach = np.ceil(radius_mm * np.linalg.norm(np.linalg.inv(grid.voxel_to_lps[:3, :3]), axis=1)).astype(int)
     low, high = np.maximum(nearest - reach, 0), np.minimum(nearest + reach + 1, grid.shape)
     box = low + np.argwhere(np.ones(high - low, bool))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from spinemark.candidates import CERTAIN
 from spinemark.methods.forest.centroids import mean_shift
 from spinemark.methods.forest.dense import level_gaps_mm
 from spinemark.methods.forest.search import EVERY_2_MM, probability_map
@@ -21,7 +22,6 @@ _EVEN_STRENGTH = 0.19
 _PRESENCE_SLOPE = 5.5
 _SECOND_OPINION = 0.3
 """The weight in a body's strength of the paper's forest, which knows the sacrum better."""
-_CERTAIN = 8.0
 _UNEXPECTED = 0.01
 """The probability that is left to a level that no tree saw."""
 _TEMPER = 0.6
@@ -41,7 +41,7 @@ def find_bodies(classifier: Classifier, body_forest: Forest, level_forest: Fores
     """The likeliest bodies, head to foot."""
 
     def levels_at(centers_lps: np.ndarray, offsets_mm: np.ndarray) -> np.ndarray:
-        voxels = classifier.nearest_voxels((centers_lps[:, None] + offsets_mm).reshape(-1, 3))
+        voxels = classifier.grid.nearest_voxels((centers_lps[:, None] + offsets_mm).reshape(-1, 3))
         posterior = classifier.posterior(level_forest, voxels)
         return posterior.reshape(-1, len(offsets_mm), posterior.shape[1]).mean(axis=1)
 
@@ -60,7 +60,7 @@ def find_bodies(classifier: Classifier, body_forest: Forest, level_forest: Fores
     kept = kept[np.argsort(-modes[kept, 2], kind="stable")]
     levels = levels_at(modes[kept], _AROUND_MM)
     strengths = strengths[kept] ** (1 - _SECOND_OPINION) * (levels.sum(axis=1) + 0.01) ** _SECOND_OPINION
-    presence = np.clip(_PRESENCE_SLOPE * np.log(strengths / _EVEN_STRENGTH), -_CERTAIN, _CERTAIN)
+    presence = np.clip(_PRESENCE_SLOPE * np.log(strengths / _EVEN_STRENGTH), -CERTAIN, CERTAIN)
     return Bodies(modes[kept], presence, _TEMPER * np.log(_shares(levels)))
 
 

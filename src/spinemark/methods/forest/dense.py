@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from spinemark.anatomy import are_neighbours, class_index
+from spinemark.anatomy import are_neighbours
 from spinemark.labels import Labels
 from spinemark.methods.forest.parameters import BACKGROUND, Parameters
 from spinemark.numbering.prior import pair_distances
@@ -14,11 +14,6 @@ def level_gaps_mm() -> np.ndarray:
     """The usual distance from each level to its neighbours, (26,)."""
     gaps = np.pad(np.diagonal(pair_distances()[0], 1), 1, mode="edge")
     return (gaps[:-1] + gaps[1:]) / 2
-
-
-def classes_of(labels: Labels) -> np.ndarray:
-    """Each vertebra's class. T13 counts as T12, and L6 as L5."""
-    return np.array([class_index(level) for level in labels.levels], np.uint8)
 
 
 def kernel_widths(parameters: Parameters) -> np.ndarray:
@@ -39,7 +34,7 @@ def label_distribution(likelihood: np.ndarray) -> np.ndarray:
 
 def hard_labels(points_lps: np.ndarray, labels: Labels, parameters: Parameters) -> np.ndarray:
     """The most probable class of each point."""
-    classes = classes_of(labels)
+    classes = labels.classes
     likelihood = centroid_likelihood(points_lps, labels.centers_lps, kernel_widths(parameters)[classes])
     return np.append(classes % parameters.levels, BACKGROUND)[label_distribution(likelihood).argmax(axis=1)]
 
@@ -49,7 +44,7 @@ def is_known(points_lps: np.ndarray, labels: Labels) -> np.ndarray:
     if labels.complete:
         return np.ones(len(points_lps), bool)
     distances = np.linalg.norm(points_lps[:, None] - labels.centers_lps, axis=-1)
-    known = (distances < level_gaps_mm()[classes_of(labels)] / 2).any(axis=1)
+    known = (distances < level_gaps_mm()[labels.classes] / 2).any(axis=1)
     for upper, lower in itertools.pairwise(labels.vertebrae):
         if are_neighbours(upper.level, lower.level):
             down = lower.center_lps - upper.center_lps

@@ -32,7 +32,7 @@ def _normalised(values: np.ndarray) -> np.ndarray:
 
 def are_in_view(centroids: Centroids, labels: Labels) -> np.ndarray:
     """For each estimate: 1 if its level is labelled, −1 if it is false, 0 if the labels cannot say."""
-    labelled = np.isin(centroids.levels, dense.classes_of(labels))
+    labelled = np.isin(centroids.levels, labels.classes)
     return np.where(labelled, 1, -1 * dense.is_known(centroids.centers_lps, labels))
 
 

@@ -57,7 +57,7 @@ class View:
             close = kinds <= _AROUND
             chances = 1 + np.isin(labels.levels, _UNUSUAL)
             owners = rng.choice(len(chances), np.count_nonzero(close), p=chances / chances.sum())
-            gaps_mm = dense.level_gaps_mm()[dense.classes_of(labels)[owners]]
+            gaps_mm = dense.level_gaps_mm()[labels.classes[owners]]
             spreads_mm = np.where(kinds[close] == _NEAR, _NEAR_PER_GAP * gaps_mm, _AROUND_MM)
             points[close] = np.rint(
                 grid.to_voxel(rng.normal(labels.centers_lps[owners], spreads_mm[:, None]))

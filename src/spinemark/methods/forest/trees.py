@@ -99,11 +99,6 @@ class Classifier:
         self._integral = Integral.of(volume.voxels, max(features.reach(tree.pool) for tree in trees))
         self._probes = {tree: features.probes(tree.pool, self._integral) for tree in trees}
 
-    def nearest_voxels(self, points_lps: np.ndarray) -> np.ndarray:
-        return np.clip(np.rint(self.grid.to_voxel(points_lps)), 0, np.subtract(self.grid.shape, 1)).astype(
-            int
-        )
-
     def posterior(self, forest: Forest, voxels: np.ndarray, trees: int | None = None) -> np.ndarray:
         """p(v | f(x)) at voxels (n, 3), as (n, levels): the mean over all the trees, or the first few."""
         places, used = self._integral.places(voxels), forest.trees[:trees]

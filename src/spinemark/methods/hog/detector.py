@@ -8,7 +8,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from spinemark.anatomy import REGULAR_LEVELS, SACRAL
-from spinemark.candidates import Candidates
+from spinemark.candidates import CERTAIN, Candidates
 from spinemark.errors import ModelError
 from spinemark.methods.hog.doubts import doubts, is_whole
 from spinemark.methods.hog.links import pair_costs
@@ -20,7 +20,6 @@ from spinemark.numbering.chain import Chain
 from spinemark.scan import Scan
 
 _MOST_BOXES = {"body": 80, "sacrum": 16}
-_CERTAIN = 8.0
 _HOPELESS = -6.0
 _RULED_OUT = -30.0
 _BODY_BONUS, _SACRUM_BONUS = 2.0, 3.0
@@ -67,7 +66,7 @@ class HogDetector:
         bodies[sacral, TILT] += _S1_TURN
         candidates = Candidates(
             centers_lps=centers @ stack.axes,
-            presence=np.minimum(odds, _CERTAIN),
+            presence=np.minimum(odds, CERTAIN),
             level_evidence=np.where(possible, 0.0, _RULED_OUT),
             view=scan.grid,
             corners_lps=corners(bodies) @ stack.axes,

@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from spinemark.resampling import coarsened, oriented
+from spinemark.resampling import block, coarsened, oriented
 from spinemark.scan import Grid, Modality, Scan
 
 LEFT, BACK, UP, HEIGHT, TILT, ASPECT = range(6)
@@ -69,8 +69,7 @@ class Stack:
 
     def cut(self, low: np.ndarray, high: np.ndarray) -> Stack:
         """The part between two corners (left, back, up)."""
-        ends = np.rint(self.grid.to_voxel([low, high])).astype(int)
-        first, last = np.clip(np.sort(ends, axis=0), 0, np.subtract(self.grid.shape, 1))
+        first, last = np.sort(self.grid.nearest_voxels([low, high]), axis=0)
         images = np.ascontiguousarray(self.images[tuple(map(slice, first, last + 1))])
         affine = self.grid.voxel_to_lps.copy()
         affine[:3, 3] = self.grid.to_lps(first)
@@ -111,9 +110,7 @@ def _middle_slab(scan: Scan) -> Scan:
         return scan
     mass = np.cumsum(np.maximum(scan.voxels[:, ::4, ::4] - scan.background, 0).sum(axis=(1, 2)))
     first = np.clip(np.searchsorted(mass, mass[-1] / 2) - count // 2, 0, len(mass) - count)
-    affine = scan.voxel_to_lps.copy()
-    affine[:3, 3] = scan.grid.to_lps([first, 0, 0])
-    return scan.with_voxels(scan.voxels[first : first + count], affine)
+    return block(scan, (first, 0, 0), (first + count, *scan.grid.shape[1:]))
 
 
 def _intensities(scan: Scan) -> np.ndarray:

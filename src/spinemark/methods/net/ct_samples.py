@@ -34,7 +34,7 @@ class _Pool:
         if len(self._made) < size or self._drawn % _SAMPLES_A_RENEWAL == 0:
             case = diseased(self._cases[self._renewed % len(self._cases)], rng)
             case = replace(case, scan=coarsened(case.scan, self._spacing_mm))
-            self._made = [*self._made, (case, self._rarity[sampling.classes_of(case)])][-size:]
+            self._made = [*self._made, (case, self._rarity[case.labels.classes])][-size:]
             self._renewed += 1
         self._drawn += 1
         case, weights = self._made[sampling.pick(rng, np.array([w.sum() for _, w in self._made]))]
@@ -78,7 +78,7 @@ class TubeSampler:
             "offset_weight": close[None],
             "flips": np.tile(flips[:, None], len(close)),
             "flips_weight": np.tile(close, (2, 1)),
-            "level": sampling.classes_of(case)[nearest],
+            "level": case.labels.classes[nearest],
             "level_weight": close & ~flips.any(),
         }
 
@@ -112,7 +112,7 @@ class ColumnSampler:
         arcs = np.arange(-14, line.length_mm + 14, 2)
         track = (line.at(arcs) - middle) @ np.linalg.inv(axes)
         order = np.argsort(track[:, 2])
-        classes = sampling.classes_of(case)[np.abs(arcs[:, None] - line.arcs_of(centers)).argmin(axis=1)]
+        classes = case.labels.classes[np.abs(arcs[:, None] - line.arcs_of(centers)).argmin(axis=1)]
 
         def towards_line(stride: int) -> tuple[np.ndarray, ...]:
             """Each cell's offset to the line, whether it is beside the line and in view, and its height."""

@@ -54,9 +54,10 @@ class _Truth:
                 box_weights[index] = 1
             if vertebra.level in marked:
                 discs[index], disc_weights[index] = marked[vertebra.level], 1
-        classes = np.array([class_index(level) for level in labels.levels])
         center_weights = np.array([_ROUGH if vertebra.approximate else 1 for vertebra in labels.vertebrae])
-        return cls(centers, gaps, classes, center_weights, half_boxes, box_weights, discs, disc_weights)
+        return cls(
+            centers, gaps, labels.classes, center_weights, half_boxes, box_weights, discs, disc_weights
+        )
 
 
 class SliceSampler:

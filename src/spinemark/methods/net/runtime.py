@@ -3,6 +3,7 @@
 import numpy as np
 import onnxruntime
 
+from spinemark.candidates import CERTAIN
 from spinemark.errors import ModelError
 from spinemark.methods.net import layout
 from spinemark.model import Model
@@ -66,7 +67,7 @@ def elect(votes: np.ndarray, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
 def presence(best_logits: np.ndarray) -> np.ndarray:
     """Log odds of a vertebra. Cells are trained on soft edges, which keeps their logits too modest."""
-    return np.clip(2 * best_logits + 1, -8, 8)
+    return np.clip(2 * best_logits + 1, -CERTAIN, CERTAIN)
 
 
 def flip_warnings(bodies: np.ndarray, presences: np.ndarray) -> tuple[str, ...]:

@@ -6,7 +6,6 @@ from typing import Protocol
 import numpy as np
 import torch
 
-from spinemark.anatomy import class_index
 from spinemark.cases import Case
 from spinemark.methods.net import layout
 from spinemark.scan import Scan
@@ -42,13 +41,9 @@ def mapped(points: np.ndarray, matrix: np.ndarray, shift: np.ndarray) -> np.ndar
     return rows.reshape(points.shape)
 
 
-def classes_of(case: Case) -> np.ndarray:
-    return np.array([class_index(level) for level in case.labels.levels])
-
-
 def rarity_of_classes(cases: Sequence[Case]) -> np.ndarray:
     """A weight for each class that partly evens out how often they are labelled."""
-    counts = np.bincount(np.concatenate([classes_of(case) for case in cases]), minlength=layout.CLASSES)
+    counts = np.bincount(np.concatenate([case.labels.classes for case in cases]), minlength=layout.CLASSES)
     return np.maximum(counts, 1) ** -0.5
 
 

@@ -1,7 +1,8 @@
 """Running a network with ONNX Runtime, and reading bodies from the votes of its cells."""
 
+import os
+
 import numpy as np
-import onnxruntime
 
 from spinemark.candidates import CERTAIN
 from spinemark.errors import ModelError
@@ -17,6 +18,10 @@ _FLIP_WARNINGS = (
 
 class Network:
     def __init__(self, model: Model, name: str, threads: int) -> None:
+        # ONNX Runtime writes a device ID and queues an event as it is imported, unless this is set by then.
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+        import onnxruntime
+
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = threads, 3
         # Idle threads would spin against NumPy's, and an arena would keep the largest scan's memory.

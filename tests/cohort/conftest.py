@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from spinemark.cohort import cluster
+from spinemark.cohort import pool
 from spinemark.cohort.batch import run_batch
 from spinemark.model import Model
 from spinemark.scan import Modality
@@ -53,6 +53,6 @@ def cohort(tmp_path, monkeypatch, beads):  # noqa: F811
         return ((item, function(pickle.loads(pickle.dumps(item)))) for item in items)
 
     Model("beads", Modality.CT, {}, calibration=asdict(CHAIN_ONLY)).save(beads.model_path)
-    monkeypatch.setattr(cluster, "spread", spread_here)
+    monkeypatch.setattr(pool, "spread", spread_here)
     (tmp_path / "in").mkdir()
     return Cohort(tmp_path / "in", tmp_path / "out")

@@ -8,7 +8,7 @@ import nibabel
 import pytest
 
 from spinemark.cli import run
-from spinemark.cohort import cluster, work
+from spinemark.cohort import pool, work
 from spinemark.cohort.isolation import CallLost
 from spinemark.cohort.journal import Journal
 from spinemark.errors import OutputError, ScanError, UsageError
@@ -59,7 +59,7 @@ def test_a_lost_call_costs_one_row(cohort, monkeypatch):
     def spread(function, jobs, **options):
         return ((job, CallLost("It crashed.") if job.scan.name == "a.nii" else function(job)) for job in jobs)
 
-    monkeypatch.setattr(cluster, "spread", spread)
+    monkeypatch.setattr(pool, "spread", spread)
     cohort.add("a.nii", "b.nii").run()
     assert cohort.column("error") == {"a.nii": "It crashed.", "b.nii": ""}
 
@@ -67,7 +67,7 @@ def test_a_lost_call_costs_one_row(cohort, monkeypatch):
 def test_an_idle_run_starts_no_cluster_and_changes_nothing(cohort, monkeypatch):
     cohort.add("a.nii", "b.nii").run(formats="png,json", extract=["L3", "T12-L2"])
     before = cohort.files()
-    monkeypatch.delattr(cluster, "spread")
+    monkeypatch.delattr(pool, "spread")
     assert cohort.run(formats="JSON,png", extract=["l2-t12", "L3"], workers=3).processed == 0
     assert {p for p, content in cohort.files().items() if content != before[p]} <= {
         cohort.output / ".spinemark/journal.jsonl"

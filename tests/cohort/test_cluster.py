@@ -5,7 +5,7 @@ import sys
 import psutil
 import pytest
 
-from spinemark.cohort import cluster
+from spinemark.cohort import cluster, pool
 from spinemark.cohort.cluster import spread
 from spinemark.cohort.isolation import CallLost, call_isolated, end_children
 from spinemark.errors import SpinemarkError
@@ -19,6 +19,8 @@ def external(tmp_path_factory):
 
 
 def run(orders, scheduler=None, workers=None, timeout_s=120):
+    if scheduler is None:
+        return dict(pool.spread(behave, orders, workers=workers, timeout_s=timeout_s))
     return dict(spread(behave, orders, workers=workers, scheduler=scheduler, timeout_s=timeout_s))
 
 
@@ -48,19 +50,21 @@ def test_a_call_that_kills_its_dask_worker_spares_the_calls_beside_it(external):
     assert lost(results).keys() == {"kill the worker"}
 
 
-def test_the_local_cluster_is_bounded_single_threaded_and_on_loopback(monkeypatch):
+def test_local_workers_are_single_threaded_and_open_no_socket(monkeypatch):
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "2")
-    flying = []
-    submit = cluster._Flight._submit
-    monkeypatch.setattr(
-        cluster._Flight, "_submit", lambda self, item: (submit(self, item), flying.append(len(self._flying)))
-    )
-    results = spread(behave, ["threads", *range(20)], workers=1, scheduler=None, timeout_s=120)
-    first = next(results)
-    listening = [c.laddr.ip for c in psutil.Process().net_connections() if c.status == psutil.CONN_LISTEN]
-    assert dict([first, *results])["threads"] == {1}
-    assert set(listening) == {"127.0.0.1"}
-    assert max(flying) == 2
+    before = set(psutil.Process().net_connections())
+    results = pool.spread(behave, [0, "threads", *range(1, 20)], workers=1, timeout_s=120)
+    _, child = next(results)
+    assert not psutil.Process(child).net_connections()
+    assert not [c for c in set(psutil.Process().net_connections()) - before if c.status == psutil.CONN_LISTEN]
+    assert dict(results)["threads"] == {1}
+
+
+def test_leaving_a_local_run_early_ends_its_busy_processes():
+    results = pool.spread(behave, [0, "hang", "hang"], workers=1, timeout_s=600)
+    _, child = next(results)
+    results.close()
+    assert not psutil.pid_exists(child)
 
 
 def test_a_child_that_died_while_idle_costs_nothing():

@@ -28,7 +28,7 @@ def batch(
     ] = None,
     scheduler: Annotated[
         str | None,
-        Option("--scheduler", metavar="ADDRESS", help="A running Dask scheduler, in place of a local one."),
+        Option("--scheduler", metavar="ADDRESS", help="A running Dask scheduler, in place of this machine."),
     ] = None,
     timeout: Annotated[
         float, Option("--timeout", metavar="SECONDS", help="Give up on a scan that takes longer.")

@@ -3,13 +3,14 @@
 import json
 import logging
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from spinemark import __version__
+from spinemark.cohort import pool
 from spinemark.cohort.inputs import Input, list_inputs
 from spinemark.cohort.journal import STATE, Journal, Record
 from spinemark.cohort.overview import OVERVIEW_FILES, RUN, SCANS, write_overview
@@ -65,10 +66,8 @@ def run_batch(
         ]
         try:
             if jobs:
-                from spinemark.cohort.cluster import spread  # Importing Dask takes longer than an idle run.
-
                 progress(len(scans) - len(jobs), len(scans))
-                ended = spread(process, jobs, workers=workers, scheduler=scheduler, timeout_s=timeout_s)
+                ended = _spread(jobs, workers, scheduler, timeout_s)
                 with closing(ended):
                     for done, (job, outcome) in enumerate(ended, len(scans) - len(jobs) + 1):
                         journal.add(outcome if isinstance(outcome, Record) else job.failed(outcome))
@@ -84,6 +83,16 @@ def run_batch(
         if lacking := sum(not ends <= set(row["levels"].split()) for row in rows if "levels" in row):
             log.warning(f"{levels} is not in view in {lacking} of the scans: see the notes in {SCANS}.")
     return Summary(rows, len(jobs))
+
+
+def _spread(
+    jobs: list[Job], workers: int | None, scheduler: str | None, timeout_s: float
+) -> Generator[tuple[Job, Any], None, None]:
+    if scheduler is None:
+        return pool.spread(process, jobs, workers=workers, timeout_s=timeout_s)
+    from spinemark.cohort import cluster  # Importing Dask takes longer than a small cohort.
+
+    return cluster.spread(process, jobs, workers=workers, scheduler=scheduler, timeout_s=timeout_s)
 
 
 def _check_reports(scans: list[Input], settings: Settings) -> None:

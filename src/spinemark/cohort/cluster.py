@@ -1,4 +1,4 @@
-"""Spreading calls over a Dask cluster, a few at a time, so that a call that is lost costs only itself."""
+"""Spreading calls over a running Dask cluster, a few at a time, so that a call that is lost costs only itself."""
 
 from __future__ import annotations
 
@@ -9,34 +9,22 @@ import uuid
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
-import dask
-from distributed import Client, Future, KilledWorker, LocalCluster
+from distributed import Client, Future, KilledWorker
 from distributed.comm import CommClosedError
 from distributed.utils import silence_logging_cmgr
 
 from spinemark.cohort.isolation import CallLost, call_isolated, end_children
 from spinemark.errors import SpinemarkError, UsageError
-from spinemark.methods import available_cores
 
 Item = TypeVar("Item")
 log = logging.getLogger(__name__)
 
 _CONNECT_S = 10
 _RECOUNT_S = 2.0
-_LOOPBACK = "127.0.0.1"
-# Dask always opens HTTP ports, so they serve nothing. Its histories would grow with the cohort.
-_LOCAL_CONFIG = {
-    "distributed.scheduler.http.routes": [],
-    "distributed.worker.http.routes": [],
-    "distributed.worker.profile.enabled": False,
-    "distributed.scheduler.worker-ttl": None,  # A laptop may sleep.
-    "distributed.admin.low-level-log-length": 100,
-    "distributed.admin.system-monitor.log-length": 10,
-}
 
 
 def spread(
@@ -44,22 +32,18 @@ def spread(
     items: Sequence[Item],
     *,
     workers: int | None,
-    scheduler: str | None,
+    scheduler: str,
     timeout_s: float,
 ) -> Generator[tuple[Item, Any], None, None]:
     """Give each item with `function(item)`, or with a `CallLost`, in the order in which they end.
 
-    `workers` is the size of the local cluster or, on a `scheduler`, the most calls to run at once.
+    `workers` is the most calls to run at once.
     """
-    local_workers = min(workers or available_cores(), len(items))
-    with (
-        silence_logging_cmgr(logging.CRITICAL),
-        _connected(scheduler) if scheduler else _local(local_workers) as client,
-    ):
+    with silence_logging_cmgr(logging.CRITICAL), _connected(scheduler) as client:
         flight = _Flight(client, function, timeout_s)
         try:
             suspects = []
-            for item, result in flight.run(items, at_once=workers if scheduler else None):
+            for item, result in flight.run(items, at_once=workers):
                 if isinstance(result, KilledWorker):
                     suspects.append(item)
                 else:
@@ -135,25 +119,6 @@ def _result_of(future: Future) -> Any:
         raise
     except Exception as error:
         return CallLost(f"The Dask worker could not run it: {type(error).__name__}: {error}")
-
-
-@contextmanager
-def _local(workers: int) -> Iterator[Client]:
-    """The Dask worker only waits for its children, so it lives in this process and cannot outlast it."""
-    with dask.config.set(_LOCAL_CONFIG):
-        cluster = LocalCluster(
-            n_workers=1,
-            threads_per_worker=workers,
-            processes=False,
-            protocol="tcp",
-            host=_LOOPBACK,
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard_address": f"{_LOOPBACK}:0"},
-            memory_limit=0,
-            silence_logs=logging.CRITICAL,
-        )
-        with cluster, Client(cluster, set_as_default=False) as client:
-            yield client
 
 
 def _connected(address: str) -> Client:

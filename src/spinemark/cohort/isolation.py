@@ -1,6 +1,6 @@
 """Calling a function in a process that can crash or be killed at no cost to any other call.
 
-Dask can neither stop a running task nor tell which task brought a worker down. So each worker thread hands
+A thread cannot be stopped, and Dask cannot tell which task brought a worker down. So each worker thread hands
 its calls to a child process, which stays alive between calls and keeps what it has loaded.
 """
 

@@ -2,11 +2,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.ndimage import map_coordinates
 from scipy.spatial.transform import Rotation
 
 from spinemark.errors import ScanError
-from spinemark.resampling import around, coarsened, interpolate, oriented, rescaled, sample, upright
+from spinemark.resampling import around, coarsened, oriented, rescaled, sample, upright
 from spinemark.scan import Grid, Scan
 
 SLOPE = np.array([3.0, -2.0, 1.0])
@@ -41,16 +40,6 @@ def test_every_change_of_grid_leaves_the_anatomy_in_place(seed, oblique):
 @given(st.integers(0, 999))
 def test_oriented_axes_point_left_posterior_and_superior(seed):
     assert (np.diag(oriented(ramp(seed)).voxel_to_lps) > 0).all()
-
-
-@given(st.integers(0, 999), st.sampled_from([np.int16, np.uint8, np.float32]))
-def test_interpolation_agrees_with_scipy_in_any_memory_layout(seed, dtype):
-    rng = np.random.default_rng(seed)
-    array = rng.integers(0, 250, rng.integers(1, 7, 3)).astype(dtype).transpose(rng.permutation(3))
-    array = array[tuple(slice(None, None, step) for step in rng.choice([-2, -1, 1, 2], 3))]
-    indices = rng.uniform(-1, 7, (50, 3))
-    expected = map_coordinates(array, indices.T, output=float, order=1, mode="nearest")
-    assert interpolate(array, indices) == pytest.approx(expected, abs=1e-3)
 
 
 def test_thinning_averages_fine_detail_away():

@@ -4,12 +4,12 @@ import itertools
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import ndimage
 
 from spinemark.scan import AIR_HU, Grid, Modality, Scan
 
 DENSEST_HU = 3071.0
 _BAND_ROWS = 16
-_CHUNK_POINTS = 8192
 _SLAB_VOXELS = 500_000
 
 
@@ -67,32 +67,8 @@ def sample(scan: Scan, points_lps: np.ndarray) -> np.ndarray:
 
 
 def interpolate(array: np.ndarray, indices: np.ndarray) -> np.ndarray:
-    """Trilinear float32 values (n,) of a 3D array at fractional indices (n, 3). Its border repeats.
-
-    SciPy does the same, but importing it would add a fifth to the time for a scan.
-    """
-    # One run of memory with positive strides, so that a corner is one `take`.
-    order = np.argsort([-abs(stride) for stride in array.strides], kind="stable")
-    steps = np.where(np.array(array.strides)[order] < 0, -1, 1)
-    block = np.ascontiguousarray(array.transpose(order)[tuple(slice(None, None, step) for step in steps)])
-    values = np.empty(len(indices), np.float32)
-    for start in range(0, len(indices), _CHUNK_POINTS):
-        corners, fractions = [np.zeros(1, np.intp)], []
-        for axis, length, step in zip(order, block.shape, steps, strict=True):
-            index = np.clip(indices[start : start + _CHUNK_POINTS, axis], 0, length - 1)
-            index = index if step > 0 else length - 1 - index
-            low = index.astype(np.intp)
-            corners = [
-                corner * length + side
-                for corner in corners
-                for side in (low, np.minimum(low + 1, length - 1))
-            ]
-            fractions.append((index - low).astype(np.float32))
-        found = [block.take(corner).astype(np.float32, copy=False) for corner in corners]
-        for fraction in reversed(fractions):
-            found = [low + fraction * (high - low) for low, high in zip(found[::2], found[1::2], strict=True)]
-        values[start : start + _CHUNK_POINTS] = found[0]
-    return values
+    """Trilinear float32 values (n,) of a 3D array at fractional indices (n, 3). Its border repeats."""
+    return ndimage.map_coordinates(array, indices.T, np.float32, order=1, mode="nearest")
 
 
 def resampled(scan: Scan, grid: Grid) -> Scan:

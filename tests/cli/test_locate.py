@@ -106,17 +106,6 @@ def test_the_library_s_warnings_reach_stderr(spinemark, centers, beads, monkeypa
     assert spinemark(LOCATE, "scan.nii.gz --format json").err == "Note: Compiling kernels.\n"
 
 
-def test_reading_a_large_file_beside_the_method_s_start_changes_nothing(spinemark, centers, monkeypatch):
-    spinemark(LOCATE, "scan.nii.gz --format json")
-    plain = Path("out/scan.json").read_bytes()
-    Path("cut.nii.gz").write_bytes(Path("scan.nii.gz").read_bytes()[:900])
-    monkeypatch.setattr("spinemark.cli.startup._LARGE_BYTES", 0)
-    monkeypatch.setattr("sys.setswitchinterval", lambda seconds: None)
-    status, _, err = spinemark(LOCATE, "cut.nii.gz scan.nii.gz --format json")
-    assert (status, Path("out/scan.json").read_bytes()) == (1, plain)
-    assert "truncated" in err
-
-
 def test_a_damaged_model_is_said_once(spinemark, centers):
     Path("model.npz").write_text("no")
     status, _, err = spinemark("locate scan.nii.gz scan.nii.gz -o out --model model.npz")

@@ -282,4 +282,4 @@ def test_reading_nifti_imports_no_heavy_library(tmp_path):
     path = saved(nifti(), tmp_path / "scan.nii.gz")
     code = "import sys, spinemark; spinemark.read_scan(sys.argv[1]); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code, path], text=True).split()
-    assert not {"nibabel", "pydicom", "SimpleITK", "scipy"} & set(modules)
+    assert not {"SimpleITK", "numba", "torch"} & set(modules)

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from PIL import Image
-from scipy.interpolate import RBFInterpolator
 from scipy.ndimage import map_coordinates
 
 from spinemark.errors import LabelError
@@ -15,7 +14,6 @@ from spinemark.spine import Status
 from spinemark.writing import write_outputs
 from spinemark.writing.backdrop import Backdrop
 from spinemark.writing.picture import draw
-from spinemark.writing.views import thin_plate_spline
 from tests.support.spines import CENTERS, affines, column_scan, paint, spine_on
 
 SCAN = column_scan()
@@ -29,12 +27,6 @@ def count(picture, colour):
 def grey_at(backdrop, view, points):
     x, y = backdrop.project(points)[view].astype(int).T
     return np.asarray(backdrop.image())[y, x]
-
-
-def test_the_spline_is_scipys():
-    rng = np.random.default_rng(0)
-    knots, values, points = rng.uniform(0, 300, (12, 2)), rng.normal(size=12), rng.uniform(0, 300, (30, 2))
-    assert np.allclose(thin_plate_spline(knots, values, points), RBFInterpolator(knots, values)(points))
 
 
 def test_the_lookup_is_scipys():

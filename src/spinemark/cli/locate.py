@@ -44,10 +44,9 @@ def locate(
         )
     options.check_folder(output)
 
-    from spinemark.cli.startup import read_while_loading
     from spinemark.locator import Locator
     from spinemark.measures.slices import parse_range
-    from spinemark.reading import stem_of
+    from spinemark.reading import read_scan, stem_of
     from spinemark.reading.names import VOLUME_SUFFIXES, has_suffix
     from spinemark.scan import Modality
     from spinemark.writing import check_formats, write_outputs
@@ -61,7 +60,7 @@ def locate(
     locator = Locator(method, model, threads)
 
     def process(path: Path) -> str:
-        scan = read_while_loading(path, locator, modality, series)
+        scan = read_scan(path, modality=modality, series=series)
         results.show_notes(scan)
         check_formats(wanted, scan)
         spine = locator.locate(scan, anchors=anchors)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import ndimage
 
 from spinemark.centerline import Centerline, local_gaps_mm
 from spinemark.resampling import around, coarsened, sample
@@ -50,19 +51,5 @@ def _reaches_mm(scan: Scan, center: np.ndarray, axes: np.ndarray) -> list[float]
     bone_hu = np.clip(0.45 * np.percentile(hu[(np.abs(left) < 20) & (back < 44)], 95), 115, 180)
     bone = (hu > bone_hu) & (np.abs(left) >= 28)
     roots = (np.abs(left) <= 34) & (np.abs(down) <= 12) & (back >= 16) & (back <= 46)
-    ribs = left[_connected(bone & roots, bone)]
+    ribs = left[ndimage.binary_propagation(bone & roots, np.ones((3, 3, 3)), bone)]
     return [float(-ribs.min(initial=0)), float(ribs.max(initial=0))]
-
-
-def _connected(seeds: np.ndarray, within: np.ndarray) -> np.ndarray:
-    """The part of a mask that touches the seeds. It is grown here, as importing SciPy would cost far more."""
-    while True:
-        grown = seeds.copy()
-        for axis in range(grown.ndim):
-            view = np.moveaxis(grown, axis, 0)
-            view[1:] |= view[:-1]
-            view[:-1] |= view[1:]
-        grown &= within
-        if np.array_equal(grown, seeds):
-            return grown
-        seeds = grown

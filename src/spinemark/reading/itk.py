@@ -1,4 +1,4 @@
-"""What SimpleITK reads: NRRD and MetaImage files, its own images, and compressed DICOM pixels."""
+"""What SimpleITK reads: NRRD and MetaImage files, and its own images."""
 
 import os
 import re
@@ -27,7 +27,7 @@ _DATA_FILE = re.compile(
 _END_OF_NRRD_HEADER = re.compile(rb"\n\r?\n")
 _END_OF_META_HEADER = re.compile(rb"ElementDataFile.*\n")
 _ZLIB_OR_GZIP = 47
-_REPORTS_DAMAGE = re.compile(rb"Corrupt JPEG|Premature end of JPEG|Uncompress failed|not read completely")
+_REPORTS_DAMAGE = re.compile(rb"Uncompress failed|not read completely")
 _STDERR_LOCK = threading.Lock()
 
 
@@ -41,7 +41,7 @@ def read_itk(path: Path) -> Volume:
         raise ScanError(f"{path} is not a {kind} image, though it is named like one.")
     if end := (_END_OF_NRRD_HEADER if is_nrrd else _END_OF_META_HEADER).search(header):
         header = header[: end.end()]
-    image = read_image(path, "NrrdImageIO" if is_nrrd else "MetaImageIO", path)
+    image = _read_image(path, "NrrdImageIO" if is_nrrd else "MetaImageIO")
     _check_checksum(path, header)
     return from_image(image, path, oriented=bool(_STATES_ORIENTATION.search(header)))
 
@@ -63,7 +63,7 @@ def _check_checksum(path: Path, header: bytes) -> None:
         raise ScanError(f"{path} is truncated or corrupt: its compressed data fail their check.")
 
 
-def read_image(path: Path, image_io: str, name: object) -> sitk.Image:
+def _read_image(path: Path, image_io: str) -> sitk.Image:
     """Read the header, check the size that it states, and then read the voxels."""
     reader = sitk.ImageFileReader()
     reader.SetImageIO(image_io)
@@ -71,10 +71,10 @@ def read_image(path: Path, image_io: str, name: object) -> sitk.Image:
     try:
         with _complaints_raised():
             reader.ReadImageInformation()
-            check_shape((*three_axes(reader.GetSize(), name), reader.GetNumberOfComponents()), name)
+            check_shape((*three_axes(reader.GetSize(), path), reader.GetNumberOfComponents()), path)
             return reader.Execute()
     except RuntimeError as error:
-        raise ScanError(f"{name} is truncated or corrupt: its voxels cannot be read.") from error
+        raise ScanError(f"{path} is truncated or corrupt: its voxels cannot be read.") from error
 
 
 def from_image(image: sitk.Image, name: object, *, oriented: bool = True) -> Volume:
@@ -103,7 +103,7 @@ def _stated_modality(image: sitk.Image) -> str | None:
 
 @contextmanager
 def _complaints_raised() -> Iterator[None]:
-    """Turn what ITK's codecs print into an error: some report damage only there, and return wrong voxels."""
+    """Turn what ITK's MetaImage reader prints into an error: it reports some damage only there."""
     with _STDERR_LOCK, tempfile.TemporaryFile() as printed:
         stderr = os.dup(2)
         os.dup2(printed.fileno(), 2)

@@ -14,7 +14,6 @@ from spinemark.reading import names
 from spinemark.reading.documents import read_json
 from spinemark.reading.limits import check_extent
 from spinemark.reading.modality import judge, sample_of, unhandled
-from spinemark.reading.nifti import from_nibabel, read_nifti
 from spinemark.reading.volume import Volume, reporting_failure, rescaled
 from spinemark.scan import AIR_HU, Modality, Scan, Source
 
@@ -67,6 +66,8 @@ def _read_volume_file(path: Path, series: str | None) -> Volume:
     if path.stat().st_size == 0:
         raise ScanError(f"{path} is empty.")
     if names.has_suffix(path, names.NIFTI_SUFFIXES):
+        from spinemark.reading.nifti import read_nifti
+
         volume = read_nifti(path)
     else:
         from spinemark.reading.itk import read_itk
@@ -91,6 +92,8 @@ def _from_memory(image: Any) -> Volume:
 
         return from_image(image, "The image")
     if (nibabel := sys.modules.get("nibabel")) and isinstance(image, nibabel.spatialimages.SpatialImage):
+        from spinemark.reading.nifti import from_nibabel
+
         return from_nibabel(image)
     raise UsageError(
         f"A scan is a path, a Scan, or a SimpleITK or nibabel image, not {type(image).__name__}. "

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
+from scipy.interpolate import RBFInterpolator
 
 from spinemark.resampling import oriented, sample
 from spinemark.scan import Modality, Scan
@@ -15,6 +16,8 @@ from spinemark.spine import Point
 _TALLEST_PX, _FINEST_PX_PER_MM = 900, 3.0
 _BEYOND_ENDS_MM = 80.0
 _SPLINE_STEP_PX = 8
+_SPLINE_SLACK = 1e-3
+"""Too little to see, but it keeps the spline solvable where two centres fall on one spot of the panel."""
 _BLACK_HU, _RIB_BLACK_HU, _WHITE_RANGE_HU = -200.0, 0.0, (450.0, 1200.0)
 _RIB_DEPTHS_MM = np.arange(12.0, 43.0, 3.0).tolist()
 
@@ -39,21 +42,6 @@ class View:
         """Patient points (n, 3) to pixels x, y (n, 2)."""
         offsets = np.reshape(points_lps, (-1, 3)) - self.origin
         return offsets @ np.transpose([self.right, self.down]) * self.px_per_mm + (self.left, 0)
-
-
-def thin_plate_spline(knots: np.ndarray, values: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """At points (m, 2), the surface of least bending that takes `values` (n,) at `knots` (n, 2).
-
-    SciPy has this too, but importing its interpolation package takes longer than the whole picture.
-    """
-
-    def terms(at: np.ndarray) -> np.ndarray:
-        squares = ((at[:, :1] - knots[:, 0]) ** 2 + (at[:, 1:] - knots[:, 1]) ** 2) / 1e4
-        return np.hstack([squares * np.log(squares + 1e-30), np.ones((len(at), 1)), at / 100])
-
-    rows = terms(knots)
-    system = np.vstack([rows, np.hstack([rows[:, -3:].T, np.zeros((3, 3))])])
-    return terms(points) @ np.linalg.lstsq(system, np.append(values, np.zeros(3)))[0]
 
 
 def render_views(scan: Scan, centers_lps: np.ndarray, gap_px: int) -> list[tuple[View, Image.Image]]:
@@ -129,7 +117,8 @@ def _surface(
     knots, depths = np.vstack([knots, beyond]), np.append(depths, depths[ends])
     knots = np.vstack([knots + np.array([side_mm, 0]) for side_mm in (-70, 0, 70)])
     coarse = lattice(view.width // _SPLINE_STEP_PX + 1, height // _SPLINE_STEP_PX + 1)
-    depth = thin_plate_spline(knots, np.tile(depths, 3), coarse.reshape(-1, 2)).reshape(coarse.shape[:2])
+    spline = RBFInterpolator(knots, np.tile(depths, 3), kernel="thin_plate_spline", smoothing=_SPLINE_SLACK)
+    depth = spline(coarse.reshape(-1, 2)).reshape(coarse.shape[:2])
     depth = np.asarray(Image.fromarray(depth.astype(np.float32)).resize(size, Image.Resampling.BILINEAR))
     return view.origin + lattice(*size) @ plane + depth[..., None] * normal
 

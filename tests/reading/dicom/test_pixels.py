@@ -1,3 +1,6 @@
+import shutil
+import subprocess
+
 import numpy as np
 import pydicom
 import pytest
@@ -60,6 +63,16 @@ def test_other_encodings(tmp_path, syntax):
             image.PixelData = image.pixel_array.byteswap().tobytes()
         image.file_meta.TransferSyntaxUID = syntax
     assert np.array_equal(read_scan(save(slices, tmp_path)).voxels, truth)
+
+
+@pytest.mark.skipif(not shutil.which("dcmcjpeg"), reason="needs DCMTK's encoders")
+@pytest.mark.parametrize("signed", [False, True])
+@pytest.mark.parametrize("encoder", ["dcmcjpeg +e1", "dcmcjpeg +el +sv 6", "dcmcjpls", "dcmcrle"])
+def test_what_another_toolkit_compressed(tmp_path, encoder, signed):
+    slices = series(FEW, signed=signed, BitsStored=12, HighBit=11)
+    for path in save(slices, tmp_path).iterdir():
+        subprocess.run([*encoder.split(), path, path], check=True)
+    assert np.array_equal(read_scan(tmp_path).voxels, expected(slices))
 
 
 def test_files_without_a_preamble(tmp_path):

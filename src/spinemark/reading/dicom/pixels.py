@@ -1,11 +1,16 @@
 """A stack's pixels, rescaled, with padding turned into empty space."""
 
+import io
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pydicom
-from pydicom.uid import DeflatedExplicitVRLittleEndian
+from pydicom import uid
+from pydicom.pixels import get_decoder
+from pydicom.pixels.utils import get_expected_length
 
+from spinemark.errors import ScanError
+from spinemark.reading.dicom import jpeg
 from spinemark.reading.dicom.frames import Frame
 from spinemark.reading.dicom.headers import DamagedFileError, Header, reporting_damage
 from spinemark.reading.dicom.stacks import grouped
@@ -14,6 +19,8 @@ from spinemark.scan import AIR_HU
 
 _INT16 = np.iinfo(np.int16)
 _DENSE_BONE_HU = 1500
+_SPARE_SHARE = 1 / 16
+"""Some writers pad the pixels to a block. More than this, and the header's size is not theirs."""
 
 
 def read_pixels(frames: Sequence[Frame]) -> np.ndarray:
@@ -32,45 +39,34 @@ def read_pixels(frames: Sequence[Frame]) -> np.ndarray:
 
 def _stored_images(header: Header, frames: list[Frame]) -> Iterator[np.ndarray]:
     """The stored values of some frames of one file, in the file's order."""
-    fields, (columns, rows) = header.fields, frames[0].size
-    bits = int(fields.number("BitsAllocated"))
-    dtype = np.dtype(f"{'i' if fields.number('PixelRepresentation') else 'u'}{bits // 8}")
-    spare_bits = bits - int(fields.number("BitsStored", bits))
-    indices = [frame.index or 0 for frame in frames]
-    if header.syntax == DeflatedExplicitVRLittleEndian:
-        with header.file.open() as stream:
-            images = iter(pydicom.dcmread(stream).pixel_array.reshape(-1, rows, columns)[indices])
-    elif header.syntax.is_compressed:
-        from spinemark.reading.dicom.compressed import decompressed
-
-        images = decompressed(header, indices)
-    else:
-        images = _plain(header, indices, (rows, columns), dtype)
-    for image in images:
-        stored = image.astype(dtype, copy=False).reshape(rows, columns)
+    syntax = header.syntax
+    if syntax.is_compressed and syntax != uid.RLELossless and not jpeg.is_available(syntax):
+        raise ScanError(
+            f"{header.file.path} is compressed in a way that is not read. Export it uncompressed."
+        )
+    with header.file.open() as stream:
+        content = stream.read()  # To its end, where an archive checks a member's checksum.
+    dataset = pydicom.dcmread(io.BytesIO(content), force=True)
+    dataset.file_meta.TransferSyntaxUID = syntax
+    if not syntax.is_compressed:
+        _check_length(header, dataset)
+    decoder = jpeg.decoder(syntax) if jpeg.is_available(syntax) else get_decoder(syntax)
+    spare_bits = dataset.BitsAllocated - dataset.BitsStored
+    for image, _ in decoder.iter_array(dataset, indices=[frame.index or 0 for frame in frames], raw=True):
+        stored = image.astype(image.dtype.newbyteorder("="))
         if spare_bits > 0:  # They may hold an overlay, or lack the sign.
             stored <<= spare_bits
             stored >>= spare_bits
         yield stored
 
 
-def _plain(
-    header: Header, indices: list[int], shape: tuple[int, int], dtype: np.dtype
-) -> Iterator[np.ndarray]:
-    pixels = header.pixels or range(0)
-    size = shape[0] * shape[1] * dtype.itemsize
-    if pixels.stop > header.file.size:
+def _check_length(header: Header, dataset: pydicom.Dataset) -> None:
+    """pydicom only warns of uncompressed pixels that are too many."""
+    expected, found = get_expected_length(dataset), len(dataset.PixelData)
+    if found < len(header.pixels or ()):
         raise DamagedFileError(header.file, "it is truncated")
-    spare_bytes = len(pixels) - size * int(header.fields.number("NumberOfFrames") or 1)
-    if not 0 <= spare_bytes <= 1 + size // 16:
+    if not expected <= found <= expected + 1 + expected * _SPARE_SHARE:
         raise DamagedFileError(header.file, "its pixels do not fit the size that its header gives")
-    with header.file.open() as stream:
-        for index in indices:
-            stream.seek(pixels.start + index * size)
-            yield np.frombuffer(
-                stream.read(size), dtype.newbyteorder("<" if header.syntax.is_little_endian else ">")
-            ).astype(dtype)
-        stream.read()  # An archive checks a member's checksum at its end.
 
 
 def _rescale(frame: Frame) -> tuple[float, float]:

@@ -6,16 +6,15 @@ from hypothesis import strategies as st
 from spinemark.anatomy import LUMBAR
 from spinemark.labels import LabelledVertebra, Labels
 from spinemark.metrics import Verdict, figures, score
-from spinemark.scan import Modality
-from spinemark.spine import Evidence, ScanRecord, Spine, Status, Vertebra
+from spinemark.spine import Spine, Status, Vertebra
 
 RIGHT, MISNAMED, UNKNOWN = Verdict.RIGHT, Verdict.MISNAMED, Verdict.UNKNOWN
 
 
 def predicted(*bodies):
     """Each body is a name and a depth below the top, in mm."""
-    vertebrae = [Vertebra(name, (0, 0, -z), (0, 0, 0), 1, False, Evidence(8, ())) for name, z in bodies]
-    return Spine(Status.OK, (), Modality.CT, "net", "", ScanRecord(None, "", (), ()), tuple(vertebrae))
+    vertebrae = [Vertebra(n, name, (0, 0, -z), (0, 0, 0), 1, False) for n, (name, z) in enumerate(bodies)]
+    return Spine(None, (), Status.OK, vertebrae=tuple(vertebrae))
 
 
 def labelled(complete=True, approximate=False, **depths):

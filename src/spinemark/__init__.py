@@ -7,25 +7,61 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from spinemark.cases.phantom import ct_phantom as ct_phantom
+    from spinemark.cases.phantom import mr_phantom as mr_phantom
+    from spinemark.cohort.batch import run_batch as run_batch
+    from spinemark.cohort.correcting import renumber_file as renumber_file
+    from spinemark.cohort.decisions import apply_decisions as apply_decisions
+    from spinemark.corrections import renumber as renumber
+    from spinemark.doubts import Doubt as Doubt
+    from spinemark.errors import CorrectionError as CorrectionError
+    from spinemark.errors import LabelError as LabelError
+    from spinemark.errors import ModelError as ModelError
+    from spinemark.errors import OutputError as OutputError
+    from spinemark.errors import ScanError as ScanError
     from spinemark.errors import SpinemarkError as SpinemarkError
+    from spinemark.errors import UsageError as UsageError
+    from spinemark.evaluation import evaluate as evaluate
     from spinemark.locator import Locator as Locator
     from spinemark.locator import locate as locate
-    from spinemark.numbering import renumber as renumber
+    from spinemark.measures.slices import extract as extract
+    from spinemark.metrics import figures as figures
+    from spinemark.metrics import score as score
+    from spinemark.numbering import resolve as resolve
     from spinemark.reading import read_scan as read_scan
     from spinemark.scan import Scan as Scan
     from spinemark.spine import Spine as Spine
+    from spinemark.spine import Vertebra as Vertebra
+    from spinemark.training.fitting import train as train
+    from spinemark.training.holdout import calibrate_file as calibrate_file
+    from spinemark.writing import write_outputs as write_outputs
+    from spinemark.writing.result import load_result as load_result
+    from spinemark.writing.result import save_result as save_result
 
 __version__ = "0.1.0"
 
-_HOMES = {
-    "Locator": "locator",
-    "Scan": "scan",
-    "Spine": "spine",
-    "SpinemarkError": "errors",
-    "locate": "locator",
-    "read_scan": "reading",
-    "renumber": "numbering",
+_NAMES = {
+    "cases.phantom": "ct_phantom mr_phantom",
+    "cohort.batch": "run_batch",
+    "cohort.correcting": "renumber_file",
+    "cohort.decisions": "apply_decisions",
+    "corrections": "renumber",
+    "doubts": "Doubt",
+    "errors": "CorrectionError LabelError ModelError OutputError ScanError SpinemarkError UsageError",
+    "evaluation": "evaluate",
+    "locator": "Locator locate",
+    "measures.slices": "extract",
+    "metrics": "figures score",
+    "numbering": "resolve",
+    "reading": "read_scan",
+    "scan": "Scan",
+    "spine": "Spine Vertebra",
+    "training.fitting": "train",
+    "training.holdout": "calibrate_file",
+    "writing": "write_outputs",
+    "writing.result": "load_result save_result",
 }
+_HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
 __all__ = list(_HOMES)
 
 
@@ -33,3 +69,7 @@ def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'spinemark' has no attribute {name!r}")
     return getattr(import_module(f"spinemark.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES})

@@ -1,13 +1,15 @@
-"""What a method sees in a scan, before anything is counted."""
+"""What a method gives: possible bodies as arrays, before anything is counted."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
 
 import numpy as np
 
 from spinemark.anatomy import REGULAR_LEVELS
-from spinemark.scan import Grid
+from spinemark.doubts import Doubt
+from spinemark.observations import Landmarks, Pose
 
 CERTAIN = 8.0
 """The presence of a candidate that is surely a vertebra."""
@@ -26,18 +28,18 @@ class Candidates:
 
     The chain adds these as if they were independent, so a method weighs its own down.
     """
-    view: Grid
-    """The extent in view."""
+    landmarks: np.ndarray | None = None
+    """(n, 5) in the order of `Landmarks`. Without them, each body's own level evidence stands in."""
     corners_lps: np.ndarray | None = None
     """(n, 4, 3) boxes: upper front, upper back, lower back, lower front."""
     pair_cost: np.ndarray | None = None
     """(n, n) cost, in log units, of candidate j being the next body below candidate i. May be infinite."""
     discs_lps: np.ndarray | None = None
     """(m, 3) discs that the method saw for itself."""
-    doubts: tuple[str, ...] = ()
-    """The method's doubts about the count, as full sentences. Any of them forces `review`."""
-    warnings: tuple[str, ...] = ()
-    """Its doubts about the scan itself, which no correction of the names can settle."""
+    pose: Pose = field(default_factory=Pose)
+    doubts: tuple[Doubt, ...] = ()
+    doubts_if_chosen: Mapping[int, tuple[Doubt, ...]] = field(default_factory=dict)
+    """By the candidate's index."""
     needs_sacrum: bool = False
     """The method can only count up from the sacrum. Without an S1, the bodies stay unnamed."""
     names: tuple[str, ...] | None = None
@@ -49,6 +51,7 @@ class Candidates:
             "centers_lps": (count, 3),
             "presence": (count,),
             "level_evidence": (count, len(REGULAR_LEVELS)),
+            "landmarks": (count, len(fields(Landmarks))),
             "corners_lps": (count, 4, 3),
             "pair_cost": (count, count),
         }
@@ -61,6 +64,6 @@ class Candidates:
         return len(self.centers_lps)
 
     @classmethod
-    def none(cls, view: Grid) -> Candidates:
+    def none(cls) -> Candidates:
         """Nothing that looks like a vertebra."""
-        return cls(np.empty((0, 3)), np.empty(0), np.empty((0, len(REGULAR_LEVELS))), view)
+        return cls(np.empty((0, 3)), np.empty(0), np.empty((0, len(REGULAR_LEVELS))))

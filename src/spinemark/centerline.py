@@ -3,6 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+_HALF_BODY = (0.36, 0.5, 0.5)
+"""Half a body's height, depth and width, as shares of the gap between centres."""
+
 
 class Centerline:
     """A curve through points ordered head to foot, addressed by arc length in mm from the first.
@@ -52,6 +55,14 @@ def local_gaps_mm(centers_lps: np.ndarray) -> np.ndarray:
     if not len(gaps):
         return np.full(len(centers_lps), 28.0)
     return (np.r_[gaps[0], gaps] + np.r_[gaps, gaps[-1]]) / 2
+
+
+def extremes_lps(centers_lps: np.ndarray) -> np.ndarray:
+    """Six points (n, 6, 3) near the surface of each body: below, behind, left, above, in front and right."""
+    line = Centerline(centers_lps)
+    half_sizes = local_gaps_mm(centers_lps)[:, None] * _HALF_BODY
+    offsets = line.axes(line.arcs_of(centers_lps)) * half_sizes[..., None]
+    return centers_lps[:, None] + np.concatenate([offsets, -offsets], axis=1)
 
 
 def _arc_lengths(points: np.ndarray) -> np.ndarray:

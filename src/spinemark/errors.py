@@ -1,5 +1,7 @@
 """The errors that spinemark raises. Each message is one line, in the user's words, and names the cause."""
 
+import traceback
+
 
 class SpinemarkError(Exception):
     """Anything that spinemark refuses or cannot do."""
@@ -27,3 +29,13 @@ class CorrectionError(SpinemarkError):
 
 class OutputError(SpinemarkError):
     """An output cannot be written, or would replace a file that is not ours to replace."""
+
+
+def describe_failure(error: Exception) -> str:
+    """Why a scan failed, fit to be stored: never an unexpected error's message, which may quote a header."""
+    if isinstance(error, SpinemarkError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "There was not enough memory."
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return f"Unexpected {type(error).__name__} in {place.name}. Run locate on it to see more."

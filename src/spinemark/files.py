@@ -1,13 +1,18 @@
-"""Writing a file whole or not at all."""
+"""Writing a file whole or not at all, and finding a name for one."""
 
+import itertools
+import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from spinemark.errors import OutputError
 
 PARTIAL_PREFIX = ".spinemark-partial-"
+_NOT_IN_FILE_NAMES = re.compile(r'^\.|[\x00-\x1f/\\:*?"<>|]')
+_LONGEST_STEM = 60
+"""With four bytes a character and a suffix, still within the 255 bytes of a file name."""
 
 
 @contextmanager
@@ -23,3 +28,21 @@ def whole_file(path: Path) -> Iterator[Path]:
     finally:
         with suppress(OSError):
             partial.unlink()
+
+
+def free_name(wish: str, is_taken: Callable[[str], object]) -> str:
+    """The first of `wish`, `wish_spinemark`, `wish_spinemark2` and so on that is not taken."""
+    others = (f"{wish}_spinemark{n if n > 1 else ''}" for n in itertools.count(1))
+    return next(itertools.filterfalse(is_taken, itertools.chain([wish], others)))
+
+
+def claim_name(wish: str, taken: set[str]) -> str:
+    """A free name, which joins `taken`. That holds names without letter case, as some file systems do."""
+    name = free_name(wish, lambda name: name.casefold() in taken)
+    taken.add(name.casefold())
+    return name
+
+
+def file_stem(text: str) -> str:
+    """A user's text as a stem that is not hidden, stays in its folder, and is allowed on every system."""
+    return _NOT_IN_FILE_NAMES.sub("_", text)[:_LONGEST_STEM]

@@ -1,23 +1,21 @@
-"""The way through: read a scan, find candidates, number them, measure them."""
+"""The way through: read a scan, observe it, resolve the observations, measure the bodies."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
-import numpy as np
-
 from spinemark.anatomy import parse_level
 from spinemark.candidates import Candidates
+from spinemark.corrections import checked_point
 from spinemark.errors import ScanError, UsageError
+from spinemark.field import padded_with_air
 from spinemark.measures import measure
-from spinemark.measures.ribs import stub_ribs
 from spinemark.methods import DEFAULT_METHOD, Detector, available_cores, method_named
 from spinemark.model import SHIPPED, Model
-from spinemark.numbering import Calibration, anchor, describe
-from spinemark.numbering.count import Count, count
+from spinemark.numbering import resolve, wishes
+from spinemark.observing import observe
 from spinemark.reading import read_scan
 from spinemark.resampling import oriented
 from spinemark.scan import Modality, Scan
@@ -57,23 +55,17 @@ class Locator:
         series: str | None = None,
         anchors: Anchors | None = None,
     ) -> Spine:
-        """Name the vertebrae in a file, a DICOM folder, a `Scan`, or a SimpleITK or nibabel image."""
-        _check_anchors(anchors or {})
+        """Name the vertebrae in whatever `read_scan` reads: a file, a DICOM folder, or images in memory."""
+        points = {
+            parse_level(level): checked_point(at, f"The anchor for {level}")
+            for level, at in (anchors or {}).items()
+        }
         scan = read_scan(source, modality=modality, series=series)
-        counted, model = self.count(scan), self.model_for(scan.modality)
-        spine = describe(
-            Spine.blank(scan, self.method, model.digest), counted, Calibration.of(model, scan.modality)
-        )
-        return measure(anchor(spine, anchors) if anchors else spine, scan)
+        seen = observe(scan, self.detect(scan), self.method, self.model_for(scan.modality))
+        spine = measure(resolve(seen), scan)
+        return measure(wishes.granted(spine, wishes.from_anchors(spine, points)), scan) if points else spine
 
     __call__ = locate
-
-    def count(self, scan: Scan) -> Count | None:
-        """The bodies and their numberings, before calibration. None if there is no spine."""
-        counted = count(self.detect(scan), scan.modality)
-        if counted is None or scan.modality is not Modality.CT:
-            return counted
-        return replace(counted, stub_ribs=tuple(stub_ribs(scan, counted.names, counted.bodies.centers_lps)))
 
     def detect(self, scan: Scan) -> Candidates:
         """What the method sees, before anything is counted."""
@@ -82,7 +74,7 @@ class Locator:
         file = self._files[scan.modality]
         if file not in self._detectors:
             self._detectors[file] = self._method.load(model, self._threads)
-        return self._detectors[file].detect(scan)
+        return self._detectors[file].detect(padded_with_air(scan))
 
     def model_for(self, modality: Modality) -> Model:
         if modality not in self._files:
@@ -106,12 +98,6 @@ def locate(
 ) -> Spine:
     """Name the vertebrae in one scan. For many, keep a `Locator`."""
     return Locator(method, model).locate(source, modality=modality, series=series, anchors=anchors)
-
-
-def _check_anchors(anchors: Anchors) -> None:
-    for level, point in anchors.items():
-        if np.shape(point) != (3,) or not np.isfinite(point).all():
-            raise UsageError(f"The anchor for {parse_level(level)} must be three numbers, in patient LPS mm.")
 
 
 def _check_sagittal(scan: Scan) -> None:

@@ -18,7 +18,7 @@ from spinemark.errors import ModelError
 from spinemark.files import whole_file
 from spinemark.scan import Modality
 
-FORMAT = 1
+FORMAT = 2
 SHIPPED = Path(__file__).parent / "models"
 _CARD = "card.json"
 

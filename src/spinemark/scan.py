@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from spinemark.doubts import Doubt
 from spinemark.errors import ScanError, UsageError
 
 if TYPE_CHECKING:
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from pydicom import Dataset
 
 AIR_HU = -1000.0
+DOUBTFUL_UNITS = ("not_hounsfield", "modality_guessed", "modality_overruled")
+"""The codes of the doubts under which a CT's values may not be Hounsfield units."""
 
 
 class Modality(StrEnum):
@@ -121,6 +124,8 @@ class Source:
     dicom: DicomSeries | None = None
     notes: tuple[str, ...] = ()
     """Things to tell the user that are not doubts, such as which series was taken."""
+    made_up_slices: tuple[int, ...] = ()
+    """The indices, on the grid's last axis, of the slices that were interpolated across a gap."""
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -131,23 +136,29 @@ class Scan:
     grid: Grid
     modality: Modality
     source: Source
-    warnings: tuple[str, ...]
-    """A reader's doubts, as full sentences. Any of them forces the status `review`."""
+    doubts: tuple[Doubt, ...]
+    """A reader's. Any of them forces the status `review`."""
 
     def __init__(
         self,
-        voxels: np.ndarray,
+        voxels: ArrayLike,
         voxel_to_lps: ArrayLike,
         modality: Modality | str,
         source: Source | None = None,
-        warnings: tuple[str, ...] = (),
+        doubts: tuple[Doubt, ...] = (),
     ) -> None:
+        voxels = np.asarray(voxels)
         grid = Grid(voxels.shape, np.asarray(voxel_to_lps))
         object.__setattr__(self, "voxels", voxels)
         object.__setattr__(self, "grid", grid)
         object.__setattr__(self, "modality", Modality(modality))
         object.__setattr__(self, "source", source or Source(grid))
-        object.__setattr__(self, "warnings", tuple(warnings))
+        object.__setattr__(self, "doubts", tuple(doubts))
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """The doubts' sentences."""
+        return tuple(doubt.text for doubt in self.doubts)
 
     @property
     def voxel_to_lps(self) -> np.ndarray:
@@ -161,4 +172,4 @@ class Scan:
     def with_voxels(self, voxels: np.ndarray, voxel_to_lps: ArrayLike | None = None) -> Scan:
         """The same scan with other voxels, on another grid if one is given. The source is kept."""
         affine = self.voxel_to_lps if voxel_to_lps is None else voxel_to_lps
-        return Scan(voxels, affine, self.modality, self.source, self.warnings)
+        return Scan(voxels, affine, self.modality, self.source, self.doubts)

@@ -15,7 +15,7 @@ def levels_in(path):
 
 
 def names_in(folder):
-    return sorted(path.name for path in Path(folder).iterdir())
+    return sorted(path.name for path in Path(folder).glob("[!.]*"))
 
 
 def test_prints_a_table_and_writes_json_and_picture(spinemark, centers):
@@ -67,7 +67,7 @@ def test_two_inputs_with_one_stem_both_get_a_result(spinemark, centers):
     Path("copy").mkdir()
     shutil.copy("scan.nii.gz", "copy")
     assert spinemark(LOCATE, "scan.nii.gz copy/scan.nii.gz --format json").status == 0
-    assert [levels_in(path) for path in Path("out").iterdir()] == [LUMBAR, LUMBAR]
+    assert [levels_in(path) for path in Path("out").glob("*.json")] == [LUMBAR, LUMBAR]
 
 
 def test_a_sidecar_is_kept_and_the_user_is_told(spinemark, centers):

@@ -7,7 +7,7 @@ from tests.support.beads import bead_manifest
 
 
 def test_train_calibrate_evaluate(spinemark, beads, tmp_path):
-    bead_manifest(tmp_path)
+    bead_manifest(tmp_path, ("train", *["valid"] * 10))
     status, out, err = spinemark("train beads manifest.csv -o mine.npz")
     assert status == 0
     assert "Threading beads: 1/1" in err
@@ -19,7 +19,7 @@ def test_train_calibrate_evaluate(spinemark, beads, tmp_path):
     status, out, _ = spinemark("evaluate manifest.csv --model mine.npz")
     rows = {line.split()[0]: line.split()[1:] for line in out.splitlines() if line}
     assert status == 0
-    assert rows["Lumbar"] == ["0.0", "0.0", "0.0", "10/10", "(100.0%)"]
+    assert rows["Lumbar"] == ["0.0", "0.0", "0.0", "50/50", "(100.0%)"]
     assert rows["Cervical"] == ["-"] * 4
 
 

@@ -10,10 +10,10 @@ import pytest
 from spinemark.cli import run
 from spinemark.cohort import pool, work
 from spinemark.cohort.isolation import CallLost
-from spinemark.cohort.journal import Journal
 from spinemark.errors import OutputError, ScanError, UsageError
 from spinemark.files import PARTIAL_PREFIX
 from spinemark.model import Model
+from spinemark.store import Store
 from tests.support import dicom
 
 FOUND, SHIFTED = "L1 L2 L3 L4 L5 S1", "T12 L1 L2 L3 L4 L5"
@@ -105,7 +105,6 @@ def test_a_run_goes_on_after_a_stop_at_any_write(cohort, monkeypatch):
 
         def failing(path, target, left=left):
             if next(left, None) is None:
-                shutil.copy(path, path.with_name(f"{PARTIAL_PREFIX}left"))
                 raise KeyboardInterrupt
             return replace_file(path, target)
 
@@ -140,14 +139,14 @@ def test_a_correction_is_tabled_and_outlives_new_options_and_the_journal(cohort,
     correct(cohort, "a.json")
     assert cohort.run().processed == 0
     assert (cohort.column("levels")["a.nii"], cohort.column("corrected")["a.nii"]) == (SHIFTED, "true")
-    corrected = (cohort.output / "a.json").read_bytes()
+    corrected = cohort.spine("a.json")
     for forget in (False, True):
         if forget:
             shutil.rmtree(cohort.output / ".spinemark")
             for name in ("scans.csv", "vertebrae.csv", "index.html", "run.json"):
                 (cohort.output / name).unlink()
         cohort.run(model=other_model(beads, tmp_path), formats="json,csv")
-        assert (cohort.output / "a.json").read_bytes() == corrected
+        assert cohort.spine("a.json") == corrected
         assert (cohort.column("levels")["a.nii"], cohort.column("result")["a.nii"]) == (SHIFTED, "a.json")
     assert cohort.table("a.csv")[0]["level"] == "T12"
 
@@ -203,7 +202,7 @@ def test_names_never_collide(cohort):
 
 
 @pytest.mark.parametrize("name", ["scans.csv", "vertebrae.csv", "index.html", "run.json"])
-@pytest.mark.parametrize("cause", ["was not written by spinemark", "has been edited"])
+@pytest.mark.parametrize("cause", ["was not written by", "has been edited"])
 def test_a_users_own_file_is_never_replaced(cohort, name, cause):
     cohort.add("a.nii").output.mkdir()
     if "edited" in cause:
@@ -267,7 +266,7 @@ def test_an_unexpected_error_is_a_row_without_its_message(cohort, beads, monkeyp
 
 
 def test_two_commands_do_not_share_a_folder(cohort):
-    with Journal.open(cohort.add("a.nii").output), pytest.raises(OutputError, match="Another spinemark"):
+    with Store.open(cohort.add("a.nii").output), pytest.raises(OutputError, match="Another spinemark"):
         cohort.run()
 
 

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import pytest
 
-from spinemark import numbering
 from spinemark.cohort.decisions import Applied, apply_decisions
 from spinemark.cohort.page import Page
-from spinemark.errors import CorrectionError
-from spinemark.numbering.graph import numberings
+from spinemark.numbering import wishes
+from spinemark.numbering.graph import numberings, whole_spines
+from spinemark.store import Store
 from spinemark.writing.backdrop import Backdrop
 
 FOUND, SHIFTED = "L1 L2 L3 L4 L5 S1", "T12 L1 L2 L3 L4 L5"
@@ -77,7 +77,7 @@ def drawn(tab, count=6):
 
 
 def show_spines(tab, folder, spines):
-    page = Page(folder)
+    page = Page(Store(folder))
     for name, spine in spines.items():
         row = {"scan": name, "status": spine.status, "result": f"{name}.json", "least_probability": 0.9}
         page.add(row, spine)
@@ -140,22 +140,32 @@ def test_cohorts_keep_their_decisions_apart(cohort, tab, tmp_path):
     assert drawn(tab) == FOUND
 
 
-def test_the_page_shifts_as_the_library_does_and_names_the_unnamed(cohort, tab):
+def shifted(names, steps):
+    """The page's shift again: the names without those below S2, or none if they leave the spine."""
+    for whole in whole_spines():
+        top = whole.index(names[0]) if names[0] in whole else len(whole)
+        if whole[top : top + len(names)] == names:
+            fits = 0 <= top + steps <= len(whole) - len(names)
+            return [name for name in whole[top + steps : top + steps + len(names)] if name and fits]
+    return []
+
+
+def test_the_page_shifts_along_the_spine_and_names_the_unnamed(cohort, tab):
     cohort.add("a.nii").run()
     base = cohort.spine("a.json")
     runs = [run for run in numberings(6) if run[0] in ("C1", "T11", "L2", "L5")]
-    spines = {str(n): replace(numbering.adopt(base, run), corrections=()) for n, run in enumerate(runs)}
+    spines = {
+        str(n): replace(wishes.accepted(base, run), edits=(), corrections=(), reviewed=False)
+        for n, run in enumerate(runs)
+    }
     unnamed = replace(base, vertebrae=tuple(replace(vertebra, level=None) for vertebra in base))
     show_spines(tab, cohort.output, spines | {"a": unnamed})
     tab.select_option("#sort", "name")
     for spine in spines.values():
         for key, steps in (("+", 1), ("-", -1)):
             press(tab, key)
-            try:
-                levels = numbering.shift(spine, steps).levels
-                expected = f"to {levels[0]}–{levels[-1]}"
-            except CorrectionError:
-                expected = ""
+            levels = shifted(tuple(vertebra.level for vertebra in spine), steps)
+            expected = f"to {levels[0]}–{levels[-1]}" if levels else ""
             decision = tab.text_content("#decision")
             assert decision.endswith(expected) if expected else not decision
             press(tab, "u")

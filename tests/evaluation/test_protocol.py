@@ -60,6 +60,14 @@ def test_a_crash_counts_as_missed(tmp_path, beads, monkeypatch):
     assert (overall["vertebrae"], overall["identified"], overall["failed"]) == (12, 0, 2)
 
 
+def test_what_a_crash_says_is_not_written(tmp_path, beads, monkeypatch):
+    monkeypatch.setattr(beads, "detect", lambda scan: int("Secret^Name"))
+    evaluate(bead_manifest(tmp_path), tmp_path / "out", method="beads")
+    written = (tmp_path / "out/summary.json").read_text()
+    assert "Unexpected ValueError" in written
+    assert "Secret" not in written
+
+
 def test_scoring_training_patients_is_warned_of(tmp_path, caplog):
     manifest = bead_manifest(tmp_path)
     train("beads", manifest, tmp_path / "m.npz")

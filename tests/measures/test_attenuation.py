@@ -5,8 +5,11 @@ import pytest
 from hypothesis import given
 
 from spinemark.cases import load_case
+from spinemark.doubts import Doubt, Scope
 from spinemark.measures import measure
+from spinemark.numbering import resolve
 from spinemark.reading.manifest import read_manifest
+from spinemark.resampling import block
 from spinemark.scan import Scan
 from tests.support.spines import CENTERS, affines, column_scan, paint, spine_on
 
@@ -43,10 +46,12 @@ def test_an_implant_empties_its_own_level_only(offset, radius_mm, value, cause):
 
 
 def test_a_cut_or_inferred_body_is_left_empty():
-    spine = spine_on(scan := column_scan())
-    cut, inferred, whole = spine.vertebrae[:3]
-    inferred = replace(inferred, evidence=replace(inferred.evidence, inferred=True))
-    values, notes = attenuation(replace(spine, vertebrae=(replace(cut, at_edge=True), inferred, whole)), scan)
+    scan = block(column_scan(), (0, 0, 0), (40, 44, 75))
+    scan = Scan(scan.voxels, scan.voxel_to_lps, "CT")
+    seen = spine_on(scan, ("L1", "L2", "L3")).observations
+    cut, inferred, whole = seen.candidates
+    spine = resolve(replace(seen, candidates=(cut, replace(inferred, inferred=True), whole)))
+    values, notes = attenuation(spine, scan)
     assert values == [None, None, 150]
     assert "edge" in notes[0]
     assert "inferred" in notes[1]
@@ -54,7 +59,9 @@ def test_a_cut_or_inferred_body_is_left_empty():
 
 def test_doubtful_units_or_thick_slices_leave_all_empty():
     plain, thick = column_scan(), column_scan(np.diag([2.0, 2, 10, 1]), (40, 44, 17))
-    doubtful = Scan(plain.voxels, plain.voxel_to_lps, "CT", warnings=("It is not in Hounsfield units.",))
+    doubtful = Scan(
+        plain.voxels, plain.voxel_to_lps, "CT", doubts=(Doubt("not_hounsfield", Scope.SCAN, "Odd values."),)
+    )
     for scan, cause in ((doubtful, "Hounsfield"), (thick, "too thick")):
         values, notes = attenuation(spine_on(scan), scan)
         assert values == [None] * 5

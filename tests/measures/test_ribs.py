@@ -1,14 +1,20 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from spinemark.cases import load_case, views
 from spinemark.cases.phantom import ct_phantom
-from spinemark.measures.ribs import stub_ribs
+from spinemark.measures import measure
 from spinemark.reading.manifest import read_manifest
+from tests.support.candidates import candidates_like, numbered
 
 
 def stubs(case, scan=None):
-    return stub_ribs(scan or case.scan, case.labels.levels, case.labels.centers_lps)
+    scan, centers = scan or case.scan, case.labels.centers_lps
+    candidates = replace(candidates_like(case.labels.levels, sharpness=9), centers_lps=centers)
+    spine = measure(numbered(candidates, view=scan.grid), scan)
+    return [doubt.text.split()[0] for doubt in spine.doubts if doubt.code == "stub_rib"]
 
 
 def test_a_last_rib_cut_short_is_a_stub_but_one_that_leaves_the_view_is_not():

@@ -43,11 +43,11 @@ def every_path(candidates):
 def test_the_dynamic_programme_agrees_with_trying_every_path(seed):
     rng = np.random.default_rng(seed)
     centers = np.cumsum(rng.uniform((-4, -4, -36), (4, 4, -14), (4, 3)), axis=0)
-    view = candidates_like(["L1"]).view
     candidates = Candidates(
-        centers, rng.normal(3, 3, 4), rng.normal(0, 2, (4, 26)), view, pair_cost=rng.random((4, 4))
+        centers, rng.normal(3, 3, 4), rng.normal(0, 2, (4, 26)), pair_cost=rng.random((4, 4))
     )
-    paths, chain = list(every_path(candidates)), Chain(candidates, "CT")
+    paths = list(every_path(candidates))
+    chain = Chain(centers, candidates.presence, candidates.level_evidence, candidates.pair_cost, "CT")
 
     taken, names, scores = max(paths, key=lambda path: path[2].max())
     path, score = chain.best_path()
@@ -55,11 +55,11 @@ def test_the_dynamic_programme_agrees_with_trying_every_path(seed):
     assert score == pytest.approx(scores.max())
 
     total = sum(np.exp(scores).sum() for *_, scores in paths)
-    expected = {name: np.zeros(4) for name in chain.name_probabilities()}
+    expected = {name: np.zeros(4) for name in chain.name_probabilities}
     for taken, names, scores in paths:
         for index, name in zip(taken, names, strict=True):
             expected[name][index] += np.exp(scores).sum() / total
-    for name, probabilities in chain.name_probabilities().items():
+    for name, probabilities in chain.name_probabilities.items():
         assert probabilities == pytest.approx(expected[name], abs=1e-9)
 
 

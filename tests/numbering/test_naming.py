@@ -6,14 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spinemark.anatomy import REGULAR_LEVELS
-from spinemark.candidates import Candidates
 from spinemark.scan import Grid
-from tests.support.candidates import candidates_like, numbered, run_of
-
-
-def picked(candidates, indices):
-    arrays = (candidates.centers_lps, candidates.presence, candidates.level_evidence)
-    return Candidates(*(array[indices] for array in arrays), candidates.view)
+from tests.support.candidates import ABOUT_THE_SCAN, candidates_like, numbered, picked, run_of
 
 
 @given(st.integers(0, 22), st.integers(4, 26), st.floats(0.6, 1.2))
@@ -62,7 +56,7 @@ def test_mr_is_counted_up_from_the_sacrum_where_ct_would_name_a_variant():
 def test_a_missed_body_is_put_in_and_reported():
     whole = candidates_like(run_of("T11", "S1"))
     spine = numbered(picked(whole, [0, 1, 2, 4, 5, 6, 7]))
-    assert spine["L2"].evidence.inferred
+    assert spine["L2"].inferred
     assert spine["L2"].center == pytest.approx(whole.centers_lps[3], abs=2)
     assert any("gap in the chain: L2" in reason for reason in spine.reasons)
 
@@ -96,7 +90,7 @@ def test_without_a_landmark_it_is_never_ok(looks, modality):
 def test_a_sacrum_that_the_image_cuts_is_no_landmark():
     whole = candidates_like(run_of("L1", "S1"))
     view = Grid.spanning(np.array([whole.centers_lps[-1] - (0, 90, 2), (0, 90, 50)]), 1)
-    spine = numbered(replace(whole, view=view), "MR")
+    spine = numbered(whole, "MR", view=view)
     assert [vertebra.at_edge for vertebra in spine] == [False] * 5 + [True]
     assert spine.status == "review"
 
@@ -119,8 +113,8 @@ def test_a_disc_below_s1_forces_review(body, status):
 def test_a_missing_calibration_or_any_doubt_forces_review():
     clear = candidates_like(run_of("T11", "S1"))
     assert numbered(clear, calibration=None).status == "review"
-    assert numbered(clear, warnings=("A slice is missing.",)).reasons == ("A slice is missing.",)
-    assert numbered(replace(clear, doubts=("Upside down.",))).reasons == ("Upside down.",)
+    assert numbered(clear, doubts=(ABOUT_THE_SCAN,)).doubts == (ABOUT_THE_SCAN,)
+    assert numbered(replace(clear, doubts=(ABOUT_THE_SCAN,))).status == "review"
 
 
 @pytest.mark.parametrize(("size", "status"), [(0.6, "review"), (0.8, "ok"), (1.5, "review")])

@@ -84,7 +84,7 @@ class Beads:
         indices = indices[np.argsort(-scan.grid.to_lps(indices)[:, 2])]
         classes = scan.voxels[tuple(indices.T)].astype(int) - _FIRST_VALUE
         evidence = np.where(classes[:, None] == np.arange(len(REGULAR_LEVELS)), 0.0, -3.0)
-        return Candidates(scan.grid.to_lps(indices), np.full(len(indices), 8.0), evidence, scan.grid)
+        return Candidates(scan.grid.to_lps(indices), np.full(len(indices), 8.0), evidence)
 
 
 @pytest.fixture

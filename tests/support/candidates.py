@@ -1,17 +1,21 @@
 """Candidates for a made-up spine, without an image."""
 
 import itertools
+from dataclasses import asdict
 
 import numpy as np
 
 from spinemark.anatomy import REGULAR_LEVELS, class_index
 from spinemark.candidates import Candidates
-from spinemark.numbering import Calibration, describe, prior
-from spinemark.numbering.count import SIGNS, count
+from spinemark.doubts import Doubt, Scope
+from spinemark.model import Model
+from spinemark.numbering import prior, resolve
+from spinemark.observations import Calibration
+from spinemark.observing import observe
 from spinemark.scan import Grid, Scan
-from spinemark.spine import Spine
 
-CHAIN_ONLY = Calibration(dict.fromkeys(SIGNS, 0.0) | {"chain": 1.0}, bias=0.0, threshold=0.95)
+CHAIN_ONLY = Calibration({"chain": 1.0}, bias=0.0, threshold=0.95)
+ABOUT_THE_SCAN = Doubt("no_orientation", Scope.SCAN, "No orientation.")
 
 
 def run_of(first, last):
@@ -26,11 +30,17 @@ def candidates_like(looks, sharpness=3.0, size=1.0, **more):
         steps.append(size * prior.gap_mm(*pair) * np.array([0, np.sin(slope), -np.cos(slope)]))
     centers = np.cumsum(steps, axis=0, dtype=float)
     evidence = -sharpness * np.abs(np.arange(26) - np.array([[class_index(level)] for level in looks]))
-    view = Grid.spanning(np.array([centers.min(axis=0) - 40, centers.max(axis=0) + 40]), 4)
-    return Candidates(centers, np.full(len(looks), 8.0), evidence, view, **more)
+    return Candidates(centers, np.full(len(looks), 8.0), evidence, **more)
 
 
-def numbered(candidates, modality="CT", calibration=CHAIN_ONLY, warnings=()):
-    view = candidates.view
-    scan = Scan(np.zeros(view.shape, np.int16), view.voxel_to_lps, modality, warnings=warnings)
-    return describe(Spine.blank(scan, "net", "sha256:0"), count(candidates, scan.modality), calibration)
+def picked(candidates, indices):
+    arrays = (candidates.centers_lps, candidates.presence, candidates.level_evidence)
+    return Candidates(*(array[indices] for array in arrays))
+
+
+def numbered(candidates, modality="CT", calibration=CHAIN_ONLY, doubts=(), view=None):
+    centers = candidates.centers_lps
+    view = view or Grid.spanning(np.array([centers.min(axis=0) - 60, centers.max(axis=0) + 60]), 3)
+    scan = Scan(np.full(view.shape, 40, np.int16), view.voxel_to_lps, modality, doubts=doubts)
+    model = Model("net", scan.modality, {}, calibration=calibration and asdict(calibration))
+    return resolve(observe(scan, candidates, "net", model))

@@ -1,6 +1,5 @@
 """Spines built from given names and centres, and small scans to go with them."""
 
-import zlib
 from dataclasses import replace
 
 import numpy as np
@@ -8,8 +7,10 @@ from hypothesis import strategies as st
 from pydicom import Dataset
 from pydicom.uid import CTImageStorage, EnhancedCTImageStorage
 
+from spinemark.doubts import Doubt, Scope
+from spinemark.numbering import resolve, wishes
+from spinemark.observations import Body, GivenCount, Observations, ScanRecord, point
 from spinemark.scan import DicomSeries, DicomSlice, Scan, Source
-from spinemark.spine import Correction, Evidence, ScanRecord, Spine, Status, Vertebra
 
 LUMBAR_RUN = ("L1", "L2", "L3", "L4", "L5")
 CENTERS = tuple((2.0 + n, -3.0 + 2 * n, 60.0 - 30 * n) for n in range(5))
@@ -30,40 +31,27 @@ def paint(scan, center, radius_mm, value):
     scan.voxels[((points - center) ** 2).sum(axis=-1) <= radius_mm**2] = value
 
 
-def spine_on(scan, levels=LUMBAR_RUN, centers=CENTERS, *, corners=None, probability=0.99, **fields):
-    """A result for `scan`. Other keywords are the spine's own fields."""
-    grid, path = scan.source.grid, scan.source.path
+def spine_on(
+    scan, levels=LUMBAR_RUN, centers=CENTERS, *, corners=None, probability=0.99, reasons=(), **fields
+):
+    """A result for `scan`, with these names given. Other keywords are its observations' fields."""
     centers = np.array(centers, float).reshape(-1, 3)[: len(levels)]
-    discs = [*map(tuple, ((centers[:-1] + centers[1:]) / 2).tolist()), None]
-    vertebrae = tuple(
-        Vertebra(
-            level,
-            tuple(centers[n].tolist()),
-            tuple(grid.to_voxel(centers[n]).tolist()),
-            probability,
-            False,
-            Evidence(6.0, (0.0,) * 26, disc_below=discs[n]),
-            None
-            if corners is None or corners[n] is None
-            else tuple(map(tuple, np.array(corners[n]).tolist())),
-        )
-        for n, level in enumerate(levels)
+    boxes = [
+        None if box is None else tuple(map(point, box))
+        for box in ([None] * len(levels) if corners is None else corners)
+    ]
+    bodies = tuple(Body(n + 1, point(centers[n]), 6.0, corners=boxes[n]) for n in range(len(levels)))
+    given = GivenCount(tuple(levels), (probability,) * len(levels), fields.pop("alternatives", ()))
+    doubts = (*scan.doubts, *(Doubt("unsure", Scope.COUNT, text) for text in reasons))
+    record = ScanRecord.of(scan)
+    return resolve(
+        Observations(scan.modality, "net", "sha256:0", record, bodies, doubts=doubts, given=given, **fields)
     )
-    fingerprint = f"{zlib.crc32(scan.voxels.tobytes()):08x}"
-    record = ScanRecord(
-        path and path.name, fingerprint, grid.shape, tuple(map(tuple, grid.voxel_to_lps.tolist()))
-    )
-    status = Status.OK if vertebrae else Status.NO_SPINE
-    defaults = {"status": status, "reasons": (), "method": "net", "model": "sha256:0", "scan": record}
-    return Spine(**defaults | fields, modality=scan.modality, vertebrae=vertebrae)
 
 
 def renamed(spine, levels):
-    """The spine as a user's correction leaves it."""
-    first = spine.vertebrae[0]
-    vertebrae = tuple(replace(v, level=level) for v, level in zip(spine, levels, strict=True))
-    correction = Correction(levels[0], first.level, first.center)
-    return replace(spine, vertebrae=vertebrae, corrections=(*spine.corrections, correction))
+    """The spine as a user's decision leaves it."""
+    return wishes.accepted(spine, tuple(levels))
 
 
 def as_dicom(scan, *, frames=False, **elements):

@@ -7,7 +7,6 @@ from spinemark import Locator
 from spinemark.cases.phantom import mr_phantom
 from spinemark.errors import ModelError
 from spinemark.labels import LabelledVertebra, Labels
-from spinemark.numbering.count import count
 from spinemark.training.calibration import Trial, calibrate, fit
 from tests.support.candidates import candidates_like, numbered, run_of
 
@@ -17,12 +16,12 @@ def trial(presence, right):
     candidates = replace(candidates_like(run_of("T11", "L4")), presence=np.full(6, presence))
     truth = run_of("T11", "L4") if right else run_of("T12", "L5")
     labels = Labels(tuple(map(LabelledVertebra, truth, candidates.centers_lps)))
-    return Trial("p", "made", numbered(candidates), count(candidates, "CT"), labels)
+    return Trial("p", False, numbered(candidates).observations, labels)
 
 
 def test_calibration_learns_the_sign_that_gives_errors_away():
     sound, unsound = trial(8.0, True), trial(4.0, False)
-    assert unsound.counted.probabilities.min() > 0.95
+    assert min(vertebra.probability for vertebra in unsound.judged(None)[0]) > 0.95
     calibration = fit([sound] * 40 + [unsound] * 10)
     assert sound.judged(calibration)[0].status == "ok"
     assert unsound.judged(calibration)[0].status == "review"
@@ -33,9 +32,7 @@ def test_errors_that_nothing_gives_away_leave_no_scan_ok():
     assert sound.judged(fit([sound] * 30 + [trial(8.0, False)] * 3))[0].status == "review"
 
 
-def test_calibrating_a_model_needs_several_patients():
-    cases = [replace(mr_phantom(seed, slices=3), patient=str(seed)) for seed in range(2)]
-    model = replace(Locator().model_for(cases[0].scan.modality), calibration=None)
-    assert calibrate(model, cases, effort=0.02).calibration["threshold"] >= 0.95
-    with pytest.raises(ModelError, match="patients"):
-        calibrate(model, cases[:1])
+def test_three_patients_are_too_few_at_any_effort():
+    cases = [mr_phantom(seed, slices=1) for seed in range(3)]
+    with pytest.raises(ModelError, match="3 patients are too few"):
+        calibrate(Locator().model_for(cases[0].scan.modality), cases, effort=0.02)

@@ -1,3 +1,4 @@
+import hashlib
 import importlib.util
 
 import pytest
@@ -8,7 +9,6 @@ from spinemark.model import Model
 from spinemark.reading.manifest import read_manifest
 from spinemark.scan import Modality
 from spinemark.training import corpus
-from spinemark.training.corpus import seen_patients
 from spinemark.training.fitting import train
 from spinemark.training.holdout import calibrate_file
 from tests.support.beads import bead_manifest
@@ -70,7 +70,15 @@ def test_the_card_credits_the_data_and_names_neither_folders_nor_patients(manife
     assert model.digest in card
     assert str(tmp_path.parent) not in card + str(model.card)
     assert "patient0" not in card + str(model.card)
-    assert seen_patients(model, ["patient0", "patient2"]) == ["patient0"]
+    assert hashlib.sha256(b"patient0").hexdigest()[:8] not in str(model.card)
+
+
+def test_a_card_is_the_same_whatever_the_patients_are_called(beads, tmp_path):
+    first, second = (
+        train("beads", bead_manifest(tmp_path / name, ("", ""), patient=[name, "c"]), tmp_path / "m.npz").card
+        for name in "ab"
+    )
+    assert first | {"training": None} == second | {"training": None}
 
 
 @pytest.mark.parametrize("name", ["m.npz", "m.md", "m.npz.checkpoint/mine.txt"])
@@ -105,7 +113,13 @@ def test_a_stopped_run_resumes_only_with_the_same_options(manifest, beads, tmp_p
 
 @pytest.mark.parametrize(
     ("method", "options"),
-    [("hog", {"modality": "ct"}), ("forest", {"fine_tune": True}), ("forest", {"effort": 0}), ("magic", {})],
+    [
+        ("hog", {"modality": "ct"}),
+        ("forest", {"fine_tune": True}),
+        ("forest", {"effort": 0}),
+        ("forest", {"leave_out": "4/3"}),
+        ("magic", {}),
+    ],
 )
 def test_wrong_calls(method, options, tmp_path):
     with pytest.raises(UsageError):
@@ -122,10 +136,10 @@ def test_fine_tuning_inherits_patients_and_licences_but_not_calibration(manifest
     fresh = Model("net", Modality.CT, {}, calibration={"old": 1})
     monkeypatch.setattr(Method, "fit", lambda self, cases, options: options.start_from or fresh)
     first = train("net", manifest, tmp_path / "first.npz")
-    others = bead_manifest(tmp_path / "others", ("",), patient=["new"], source=["mine"])
+    others = bead_manifest(tmp_path / "others", ("valid", "valid", "train"), source=["mine"] * 3)
     second = train("net", others, tmp_path / "second.npz", start_from=tmp_path / "first.npz")
     assert second.card["training"]["started_from"] == first.digest
-    assert seen_patients(second, ["patient0", "new"]) == ["new", "patient0"]
+    assert set(second.card["scans"]) > set(first.card["scans"])
     assert {row["source"] for row in second.card["data"]} == {"mine", "A|B", "C"}
     assert second.calibration is None
 
@@ -136,10 +150,32 @@ def test_calibration_refuses_training_patients(manifest, tmp_path):
         calibrate_file(tmp_path / "m.npz", manifest, split="train")
 
 
+def test_calibration_refuses_another_scan_of_a_training_patient(beads, tmp_path):
+    manifest = bead_manifest(tmp_path, ("train", "valid"), patient=["a", "a"])
+    train("beads", manifest, tmp_path / "m.npz")
+    with pytest.raises(UsageError, match="trained on 1 of these patients"):
+        calibrate_file(tmp_path / "m.npz", manifest)
+
+
+def test_twins_lend_the_patients_that_they_left_out(beads, tmp_path):
+    manifest = bead_manifest(tmp_path, ("valid", "valid", *["train"] * 8))
+    train("beads", manifest, tmp_path / "m.npz")
+    twins = [tmp_path / "1.npz", tmp_path / "2.npz"]
+    for fold, twin in enumerate(twins, 1):
+        train("beads", manifest, twin, leave_out=f"{fold}/2")
+    assert sorted(beads.fitted[1] + beads.fitted[2]) == beads.fitted[0]
+    with pytest.raises(ModelError, match="6 patients are too few"):
+        calibrate_file(tmp_path / "m.npz", manifest, twins=twins[:1], effort=0.001)
+    with pytest.raises(UsageError, match="no twin"):
+        calibrate_file(tmp_path / "m.npz", manifest, twins=[tmp_path / "m.npz"])
+    commands = calibrate_file(tmp_path / "m.npz", manifest, twins=twins, effort=0.001).card["commands"]
+    assert ["--leave-out 2/2" in commands[2], "--twin 1.npz --twin 2.npz" in commands[3]] == [True, True]
+
+
 def test_calibration_adds_figures_and_can_leave_the_model_alone(beads, tmp_path):
-    manifest = bead_manifest(tmp_path)
+    manifest = bead_manifest(tmp_path, ("train", *["valid"] * 10))
     before = train("beads", manifest, tmp_path / "m.npz")
     after = calibrate_file(tmp_path / "m.npz", manifest, tmp_path / "sure.npz", effort=0.001)
     assert Model.load(tmp_path / "m.npz").digest == before.digest
     assert after.calibration
-    assert "12/12 (100.0%)" in (tmp_path / "sure.md").read_text()
+    assert "60/60 (100.0%)" in (tmp_path / "sure.md").read_text()

@@ -10,7 +10,6 @@ import SimpleITK
 from hypothesis import given
 
 from spinemark.measures import measure
-from spinemark.spine import Status
 from spinemark.writing import write_outputs
 from spinemark.writing.tables import cell
 from tests.support.spines import CENTERS, affines, column_scan, spine_on
@@ -21,7 +20,7 @@ RAS = np.multiply(CENTERS[1:], (-1, -1, 1))
 
 def written(folder, formats, scan=None, extract=()):
     scan = scan or column_scan()
-    spine = measure(spine_on(scan, LEVELS, status=Status.REVIEW, reasons=('=A "doubt", this.',)), scan)
+    spine = measure(spine_on(scan, LEVELS, reasons=('=A "doubt", this.',)), scan)
     return write_outputs(spine, scan, folder, "scan", formats, extract).paths
 
 

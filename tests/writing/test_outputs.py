@@ -8,6 +8,8 @@ import pytest
 from PIL import Image
 
 from spinemark.errors import OutputError, UsageError
+from spinemark.scan import Scan
+from spinemark.store import STATE, Store
 from spinemark.writing import FORMATS, check_formats, is_output, rewrite_outputs, write_outputs
 from spinemark.writing.result import load_result, save_result
 from tests.support.spines import as_dicom, column_scan, renamed, spine_on
@@ -19,11 +21,15 @@ SHIFTED = ("T12", "L1", "L2", "L3", "L4")
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.name != STATE}
 
 
 def write(folder, formats="json", scan=SCAN, spine=None, **options):
     return write_outputs(spine or spine_on(scan), scan, folder, "scan", formats, **options)
+
+
+def rewrite(spine, result):
+    return rewrite_outputs(Store(result.parent), result.stem, spine)
 
 
 def test_the_default_is_a_json_file_and_a_picture(tmp_path):
@@ -75,7 +81,7 @@ class TestEachFormatAlone:
 
 def test_a_scan_changed_in_place_replaces_its_result_and_the_files_beside_it(tmp_path):
     write(tmp_path, "json,csv", extract=["L5"])
-    changed = column_scan(path=SCAN.source.path, marrow=300)
+    changed = as_dicom(column_scan(path=SCAN.source.path, marrow=300))
     written = write(tmp_path, "json", changed, spine_on(changed, SHIFTED))
     assert sorted(contents(tmp_path)) == ["scan.csv", "scan.json"]
     assert "T12" in (tmp_path / "scan.csv").read_text()
@@ -84,8 +90,8 @@ def test_a_scan_changed_in_place_replaces_its_result_and_the_files_beside_it(tmp
 
 def test_another_series_of_one_folder_is_another_scan(tmp_path):
     write(tmp_path)
-    record = replace(SPINE.scan, series="1.9", fingerprint="other")
-    assert write(tmp_path, spine=replace(SPINE, scan=record)).stem == "scan_spinemark"
+    source = replace(OTHER.source, path=SCAN.source.path, dicom=replace(OTHER.source.dicom, uid="1.9"))
+    assert write(tmp_path, scan=Scan(OTHER.voxels, OTHER.voxel_to_lps, "CT", source)).stem == "scan_spinemark"
 
 
 def test_scans_from_memory_are_told_apart_by_their_voxels(tmp_path):
@@ -126,7 +132,7 @@ def test_the_json_file_comes_last(tmp_path, monkeypatch):
     order, rename = [], Path.replace
     monkeypatch.setattr(Path, "replace", lambda old, new: order.append(new.name) or rename(old, new))
     write(tmp_path, "csv,json,slicer")
-    assert len(order) == 3
+    assert {"scan.csv", "scan.mrk.json"} < set(order)
     assert order[-1] == "scan.json"
 
 
@@ -148,15 +154,19 @@ def test_formats_are_checked():
         check_formats(["json", "pdf"])
     with pytest.raises(UsageError, match=r"a\.nii is not DICOM"):
         check_formats("sr", column_scan(path=Path("a.nii")))
-    with pytest.raises(OutputError, match="FrameOfReferenceUID"):
-        check_formats("sr", as_dicom(SCAN, FrameOfReferenceUID=None))
+
+
+def test_a_report_that_cannot_be_made_costs_a_note_and_no_other_file(tmp_path):
+    written = write(tmp_path, "json,png,sr", as_dicom(SCAN, FrameOfReferenceUID=None))
+    assert sorted(contents(tmp_path)) == ["scan.json", "scan.png"]
+    assert "FrameOfReferenceUID" in written.notes[0]
 
 
 class TestAfterACorrection:
     def test_the_files_are_those_that_the_scan_would_have_given(self, tmp_path):
         formats, corrected = [name for name in FORMATS if name != "sr"], renamed(SPINE, SHIFTED)
         write(tmp_path / "old", formats)
-        rewrite_outputs(corrected, tmp_path / "old/scan.json")
+        rewrite(corrected, tmp_path / "old/scan.json")
         write(tmp_path / "new", formats, spine=corrected)
         assert contents(tmp_path / "old") == contents(tmp_path / "new")
         with Image.open(tmp_path / "old/scan.png") as picture:
@@ -164,7 +174,7 @@ class TestAfterACorrection:
 
     def test_an_extract_goes_only_if_its_name_has_become_wrong(self, tmp_path):
         write(tmp_path, extract=["L1", "L5"])
-        written = rewrite_outputs(renamed(SPINE, ("L1", "L2", "L3", "L4", "S1")), tmp_path / "scan.json")
+        written = rewrite(renamed(SPINE, ("L1", "L2", "L3", "L4", "S1")), tmp_path / "scan.json")
         assert sorted(contents(tmp_path)) == ["scan.json", "scan_L1.nii.gz"]
         assert nibabel.load(tmp_path / "scan_L1.nii.gz").get_fdata().max() == 150
         assert "scan_L5.nii.gz" in written.notes[0]
@@ -173,7 +183,7 @@ class TestAfterACorrection:
         write(tmp_path, extract=["L1"])
         once = renamed(SPINE, SPINE.levels)
         for spine in (once, renamed(once, SPINE.levels)):
-            rewrite_outputs(spine, tmp_path / "scan.json")
+            rewrite(spine, tmp_path / "scan.json")
         assert write(tmp_path, "csv", spine=load_result(tmp_path / "scan.json")).stem == "scan"
 
     def test_foreign_and_edited_files_stay(self, tmp_path):
@@ -181,11 +191,11 @@ class TestAfterACorrection:
         (tmp_path / "scan_ctd.json").write_text("[]")
         markups = tmp_path / "scan.mrk.json"
         markups.write_text(edited := json.dumps(json.loads(markups.read_text())))
-        written = rewrite_outputs(renamed(SPINE, SHIFTED), tmp_path / "scan.json")
+        written = rewrite(renamed(SPINE, SHIFTED), tmp_path / "scan.json")
         assert ((tmp_path / "scan_ctd.json").read_text(), markups.read_text()) == ("[]", edited)
         assert "old names" in written.notes[0]
 
     def test_another_scans_result_is_not_replaced(self, tmp_path):
         write(tmp_path)
         with pytest.raises(OutputError, match="another scan"):
-            rewrite_outputs(spine_on(OTHER), tmp_path / "scan.json")
+            rewrite(spine_on(OTHER), tmp_path / "scan.json")

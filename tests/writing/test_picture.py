@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from PIL import Image
 from scipy.ndimage import map_coordinates
 
+from spinemark.doubts import Doubt
 from spinemark.errors import LabelError
 from spinemark.labels import LabelledVertebra, Labels
 from spinemark.resampling import sample
@@ -71,7 +72,10 @@ def test_an_oblique_single_mr_slice_is_shown_whole():
 def test_few_or_unnamed_vertebrae_are_drawn(modality, levels):
     scan = column_scan(modality=modality)
     picture = draw(spine_on(scan, levels), scan)
-    assert (count(picture, GREEN) > 0, count(picture, AMBER) > 0) == (bool(levels), None in levels)
+    assert (count(picture, GREEN) > 0, count(picture, AMBER) > 0) == (
+        any(levels),
+        not any(levels) or None in levels,
+    )
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 1), (30, 30, 1), (4, 4, 4)])
@@ -83,7 +87,9 @@ def test_an_empty_scan_is_drawn(shape, modality):
 
 def test_doubt_shows():
     sure, doubtful = spine_on(SCAN), spine_on(SCAN, probability=0.6)
-    review = replace(sure, status=Status.REVIEW, reasons=("No landmark is in view. " * 20,))
+    review = replace(
+        sure, status=Status.REVIEW, doubts=(Doubt("long", "count", "No landmark is in view. " * 20),)
+    )
     assert count(draw(sure, SCAN), AMBER) == 0 < count(draw(doubtful, SCAN), AMBER)
     assert count(draw(review, SCAN), GREEN) == 0
     assert draw(review, SCAN).height > draw(sure, SCAN).height + 40

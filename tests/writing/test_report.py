@@ -8,12 +8,12 @@ from pydicom import config, dcmread
 from pydicom.sr.codedict import codes
 
 from spinemark.reading import read_scan
-from spinemark.spine import Status
+from spinemark.store import Store
 from spinemark.writing import rewrite_outputs, write_outputs
 from tests.support.spines import CENTERS, as_dicom, column_scan, renamed, spine_on
 
 SCAN = as_dicom(column_scan())
-SPINE = spine_on(SCAN, (None, "L4", "L5", "L6", "S1"), status=Status.REVIEW, reasons=("A sixth – lumbar.",))
+SPINE = spine_on(SCAN, (None, "L4", "L5", "L6", "S1"), reasons=("A sixth – lumbar.",))
 needs_dcmtk = pytest.mark.skipif(not shutil.which("dsrdump"), reason="needs DCMTK's dsrdump")
 
 
@@ -70,7 +70,7 @@ def test_an_anonymisers_sloppy_values_are_copied_without_a_word(sloppy, tmp_path
 
 def test_a_correction_makes_a_new_report_that_cites_the_old(tmp_path):
     old = hd.sr.srread(path := report_of(SPINE, SCAN, tmp_path))
-    written = rewrite_outputs(renamed(SPINE, ("L2", "L3", "L4", "L5", "S1")), tmp_path / "scan.json")
+    written = rewrite_outputs(Store(tmp_path), "scan", renamed(SPINE, ("L2", "L3", "L4", "L5", "S1")))
     new = hd.sr.srread(path)
     assert names(new) == ["L2", "L3", "L4", "L5", "S1"]
     cited = new.PredecessorDocumentsSequence[0].ReferencedSeriesSequence[0].ReferencedSOPSequence[0]

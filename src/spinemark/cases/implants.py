@@ -39,7 +39,7 @@ def with_screws(case: Case, rng: np.random.Generator, first: int, count: int) ->
     for upper, lower in zip(np.reshape(heads[:-1], (-1, 3)), np.reshape(heads[1:], (-1, 3)), strict=True):
         _paint(voxels, scan.grid, upper, lower, 2.8, density)
 
-    strength = rng.uniform(150, 900)
+    strength = np.exp(rng.uniform(np.log(150), np.log(1500)))
     for seat in seats:
         _streak(voxels, scan.grid, rng, seat, strength, rng.uniform(3, 7))
     for rod in np.swapaxes(heads, 0, 1):
@@ -88,7 +88,8 @@ def _streak(
         return
     across, up = points[:, :, 0, :2] - seat[:2], points[0, 0, :, 2] - seat[2]
     angle, distance = np.arctan2(across[..., 1], across[..., 0]), np.linalg.norm(across, axis=-1)
-    rays = sum(np.cos(2 * waves * angle + rng.uniform(0, 7)) for waves in rng.integers(1, 14, 4)) / 2
+    waves = rng.integers(1, 14, rng.integers(1, 5))
+    rays = sum(np.cos(2 * count * angle + rng.uniform(0, 7)) for count in waves) / np.sqrt(len(waves))
     shadow = 1.5 * np.exp(-((across[..., rng.integers(2)] / 5) ** 2))
-    fade = np.clip(1 - distance / 110, 0, 1) / (1 + distance / 25)
+    fade = np.clip(1 - distance / 110, 0, 1) / (1 + distance / rng.uniform(20, 80))
     voxels[block] += (hu * (rays - shadow) * fade)[..., None] * np.exp(-((up / half_mm) ** 4))

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -82,6 +83,16 @@ def assignments(texts: Sequence[str], option: str, example: str) -> dict[str, st
             raise UsageError(f"{option} names {name.upper()} more than once.")
         found[name.upper()] = value
     return found
+
+
+def point(text: str, option: str) -> tuple[float, float, float]:
+    try:
+        x, y, z = map(float, text.split(","))
+    except ValueError:
+        x = y = z = math.nan
+    if not math.isfinite(x + y + z):
+        raise UsageError(f"{option} needs three numbers X,Y,Z in LPS mm, but has {text!r}.")
+    return x, y, z
 
 
 def check_folder(folder: Path) -> None:

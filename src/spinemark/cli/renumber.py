@@ -19,39 +19,72 @@ def renumber(
         list[str] | None,
         Option("--set", metavar="L4=L5", help="The body now called L4 is L5. Call an unnamed third body #3."),
     ] = None,
+    remove: Annotated[list[str] | None, Option("--remove", metavar="L4", help="This is no vertebra.")] = None,
+    add: Annotated[
+        list[str] | None,
+        Option("--add", metavar="X,Y,Z", help="There is a vertebra at this point, in LPS mm."),
+    ] = None,
+    move: Annotated[
+        list[str] | None, Option("--move", metavar="L4=X,Y,Z", help="This body's centre is at this point.")
+    ] = None,
+    points: Annotated[
+        Path | None,
+        Option("--points", metavar="FILE.mrk.json", help="The point list, as changed in 3D Slicer."),
+    ] = None,
+    accept: Annotated[bool, Option("--accept", help="The bodies and their names are right.")] = False,
+    reject: Annotated[
+        str | None, Option("--reject", metavar="REASON", help="This result is not to be used.")
+    ] = None,
+    reset: Annotated[bool, Option("--reset", help="Drop every earlier edit.")] = False,
+    scan: Annotated[
+        Path | None, Option("--scan", metavar="SCAN", help="The scan, to measure added and moved bodies in.")
+    ] = None,
+    extract: options.Extract = None,
     decisions: Annotated[
         Path | None, Option("--decisions", metavar="FILE.csv", help="Decisions saved from the review page.")
     ] = None,
 ) -> None:
-    """Correct a numbering, without the scan.
+    """Correct a result: name, remove, add or move bodies, and accept or reject it.
 
-    One corrected name renumbers the other vertebrae and the discs. The result records the correction, and the
-    pictures and tables beside it follow.
+    One corrected name renumbers the other vertebrae and the discs. The result records each edit, and its
+    pictures and tables follow. Options can be repeated and combined, and go by the names before the call.
     """
-    if bool(changes) == bool(decisions):
-        raise UsageError("Give either RESULT.json --set L4=L5, or DIR --decisions FILE.csv.")
+    edited = any((changes, remove, add, move, points, accept, reject is not None, reset, scan, extract))
+    if edited == bool(decisions):
+        raise UsageError(
+            "Give either RESULT.json with an edit such as --set L4=L5, or DIR --decisions FILE.csv."
+        )
     if decisions:
         if target.is_file():
             raise UsageError(f"--decisions applies to the output folder of a batch, but {target} is a file.")
         _renumber_folder(target, decisions)
-    else:
-        if target.is_dir():
-            raise UsageError(f"--set applies to one result's JSON file, but {target} is a folder.")
-        names = options.assignments(options.listed(changes), "--set", "L4=L5")
-        _renumber_result(
-            target, {(old if old[0] == "#" else parse_level(old)): parse_level(names[old]) for old in names}
-        )
+        return
+    if target.is_dir():
+        raise UsageError(f"An edit applies to one result's JSON file, but {target} is a folder.")
+    names = options.assignments(options.listed(changes), "--set", "L4=L5")
+    moves = options.assignments(move or [], "--move", "L4=12.5,-30,104")
 
+    from spinemark.cohort.correcting import renumber_file
 
-def _renumber_result(path: Path, names: dict[str, str]) -> None:
-    from spinemark import numbering
-    from spinemark.writing import rewrite_outputs
-    from spinemark.writing.result import load_result
-
-    spine = numbering.renumber(load_result(path), names)
-    written = rewrite_outputs(spine, path)
-    results.show_spine(path, spine)
+    spine, written = renumber_file(
+        target,
+        {_tag(old): parse_level(new) for old, new in names.items()},
+        remove=[_tag(text) for text in options.listed(remove)],
+        add=[options.point(text, "--add") for text in add or ()],
+        move={_tag(name): options.point(text, f"--move {name}") for name, text in moves.items()},
+        points=points,
+        accept=accept,
+        reject=reject,
+        reset=reset,
+        scan=scan,
+        extract=options.listed(extract),
+    )
+    results.show_spine(target, spine)
     results.show_written(written)
+
+
+def _tag(text: str) -> str:
+    return text if text.startswith("#") else parse_level(text)
 
 
 def _renumber_folder(folder: Path, decisions: Path) -> None:

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from spinemark.writing import Written
 
 _RUNNERS_UP_SHOWN = 2
-_COLOURS = {"ok": "green", "review": "yellow", "no_spine": "red"}
+_COLOURS = {"ok": "green", "review": "yellow", "no_spine": "red", "rejected": "red"}
 
 
 def show_spine(title: object, spine: Spine) -> None:
@@ -22,12 +22,19 @@ def show_spine(title: object, spine: Spine) -> None:
     )
     if spine.vertebrae:
         rows = [
-            (tag, *(f"{mm:.1f}" for mm in v.center), f"{v.probability:.3f}", "at the edge" * v.at_edge)
+            (
+                tag,
+                *(f"{mm:.1f}" for mm in v.center),
+                f"{v.probability:.3f}",
+                "at the edge" if v.at_edge else "inferred" * v.inferred,
+            )
             for tag, v in zip(spine.tags, spine, strict=True)
         ]
         console.table(("Level", "Left mm", "Posterior mm", "Superior mm", "Probability", ""), rows, "<>>>><")
     for reason in spine.reasons:
         console.say(f"  {reason}", _COLOURS[spine.status])
+    for note in spine.notes:
+        console.say(f"  {note}")
     if spine.status == "review":
         for other in spine.alternatives[:_RUNNERS_UP_SHOWN]:
             names = " ".join(level or "?" for level in other.levels)

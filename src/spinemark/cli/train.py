@@ -23,6 +23,10 @@ def train(
     start_from: Annotated[
         Path | None, Option("--start-from", metavar="PATH", help="Start from the network in this model file.")
     ] = None,
+    leave_out: Annotated[
+        str | None,
+        Option("--leave-out", metavar="K/N", help="Leave out fold K of N, to make a twin for calibrate."),
+    ] = None,
     credit: Annotated[
         list[str] | None,
         Option("--credit", metavar="TEXT", help="A line of credit for the card. Repeatable."),
@@ -47,6 +51,7 @@ def train(
             threads=threads,
             fine_tune=fine_tune,
             start_from=start_from,
+            leave_out=leave_out,
             credit=credit or (),
             progress=progress,
         )
@@ -62,6 +67,10 @@ def calibrate(
         Path | None, Option("-o", "--output", metavar="MODEL", help="Write here, and leave MODEL as it is.")
     ] = None,
     split: options.Split = None,
+    twins: Annotated[
+        list[Path] | None,
+        Option("--twin", metavar="MODEL", help="From train --leave-out: lends what it left out. Repeatable."),
+    ] = None,
     scheme: options.Scheme = None,
     seed: options.Seed = 0,
     effort: options.Effort = 1.0,
@@ -74,7 +83,15 @@ def calibrate(
 
     with showing_progress() as progress:
         calibrated = holdout.calibrate_file(
-            model, manifest, output, split=split, scheme=scheme, seed=seed, effort=effort, progress=progress
+            model,
+            manifest,
+            output,
+            split=split,
+            twins=twins or (),
+            scheme=scheme,
+            seed=seed,
+            effort=effort,
+            progress=progress,
         )
     figures = calibrated.card["figures"][-1]
     console.say(

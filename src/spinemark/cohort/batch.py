@@ -12,14 +12,13 @@ from typing import Any
 from spinemark import __version__
 from spinemark.cohort import pool
 from spinemark.cohort.inputs import Input, list_inputs
-from spinemark.cohort.journal import STATE, Journal, Record
+from spinemark.cohort.journal import Journal, Record
 from spinemark.cohort.overview import OVERVIEW_FILES, RUN, SCANS, write_overview
-from spinemark.cohort.page import BACKDROPS
 from spinemark.cohort.plan import plan
 from spinemark.cohort.settings import Settings
-from spinemark.cohort.work import Job, process
+from spinemark.cohort.work import Task, due_tasks, process
 from spinemark.errors import UsageError
-from spinemark.files import PARTIAL_PREFIX
+from spinemark.store import Store
 
 log = logging.getLogger(__name__)
 _LONGEST_TIMEOUT_S = 1_000_000
@@ -54,23 +53,18 @@ def run_batch(
     settings = Settings.checked(method, model, modality, formats, extract)
     scans = list_inputs(source, folder)
     _check_reports(scans, settings)
-    with Journal.open(folder) as journal:
-        journal.check_ours(OVERVIEW_FILES)
-        journal.restart(plan(scans, journal.records, settings, folder))
-        _remove_partial_files(journal)
-        journal.write_ours({RUN: _run_record(source, settings, timeout_s)})
-        jobs = [
-            Job(scan, record, settings, folder)
-            for scan, record in zip(scans, journal.cohort, strict=True)
-            if record.state == "due"
-        ]
+    with Store.open(folder, wait_s=0) as store:
+        journal = Journal(store)
+        journal.listing.check(OVERVIEW_FILES)
+        journal.restart(plan(scans, list(journal.records.values()), settings, folder))
+        journal.listing.write({RUN: _run_record(source, settings, timeout_s)})
+        tasks = list(due_tasks(scans, journal, settings))
         try:
-            if jobs:
-                progress(len(scans) - len(jobs), len(scans))
-                ended = _spread(jobs, workers, scheduler, timeout_s)
-                with closing(ended):
-                    for done, (job, outcome) in enumerate(ended, len(scans) - len(jobs) + 1):
-                        journal.add(outcome if isinstance(outcome, Record) else job.failed(outcome))
+            if tasks:
+                progress(len(scans) - len(tasks), len(scans))
+                with closing(_spread(tasks, workers, scheduler, timeout_s)) as ended:
+                    for done, (task, outcome) in enumerate(ended, len(scans) - len(tasks) + 1):
+                        journal.add(outcome if isinstance(outcome, Record) else task.failed(outcome))
                         progress(done, len(scans))
         finally:
             rows = write_overview(journal)
@@ -82,17 +76,17 @@ def run_batch(
         ends = set(levels.split("-"))
         if lacking := sum(not ends <= set(row["levels"].split()) for row in rows if "levels" in row):
             log.warning(f"{levels} is not in view in {lacking} of the scans: see the notes in {SCANS}.")
-    return Summary(rows, len(jobs))
+    return Summary(rows, len(tasks))
 
 
 def _spread(
-    jobs: list[Job], workers: int | None, scheduler: str | None, timeout_s: float
-) -> Generator[tuple[Job, Any], None, None]:
+    tasks: list[Task], workers: int | None, scheduler: str | None, timeout_s: float
+) -> Generator[tuple[Task, Any], None, None]:
     if scheduler is None:
-        return pool.spread(process, jobs, workers=workers, timeout_s=timeout_s)
+        return pool.spread(process, tasks, workers=workers, timeout_s=timeout_s)
     from spinemark.cohort import cluster  # Importing Dask takes longer than a small cohort.
 
-    return cluster.spread(process, jobs, workers=workers, scheduler=scheduler, timeout_s=timeout_s)
+    return cluster.spread(process, tasks, workers=workers, scheduler=scheduler, timeout_s=timeout_s)
 
 
 def _check_reports(scans: list[Input], settings: Settings) -> None:
@@ -106,11 +100,3 @@ def _check_reports(scans: list[Input], settings: Settings) -> None:
 def _run_record(source: Path, settings: Settings, timeout_s: float) -> bytes:
     run = {"spinemark": __version__, "input": source.absolute(), **asdict(settings), "timeout_s": timeout_s}
     return f"{json.dumps(run, indent=2, default=str)}\n".encode()
-
-
-def _remove_partial_files(journal: Journal) -> None:
-    """What a kill in the middle of a write left behind."""
-    places = {Path(record.stem).parent for record in journal.records.values()}
-    for place in {*places, Path(), Path(STATE), Path(BACKDROPS)}:
-        for path in (journal.folder / place).glob(f"{PARTIAL_PREFIX}*"):
-            path.unlink(missing_ok=True)

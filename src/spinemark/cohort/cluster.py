@@ -1,4 +1,4 @@
-"""Spreading calls over a running Dask cluster, a few at a time, so that a call that is lost costs only itself."""
+"""Spreading calls over a running Dask cluster, a few at a time, so that a lost call costs only itself."""
 
 from __future__ import annotations
 

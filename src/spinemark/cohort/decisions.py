@@ -10,14 +10,17 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from spinemark import numbering
 from spinemark.anatomy import parse_level
 from spinemark.cohort.journal import Journal, Record
-from spinemark.cohort.overview import OVERVIEW_FILES, write_overview
+from spinemark.cohort.overview import open_cohort
 from spinemark.cohort.versions import revision_of
 from spinemark.errors import LabelError, SpinemarkError
+from spinemark.numbering import wishes
 from spinemark.reading.tables import Row, read_table
+from spinemark.spine import Status
+from spinemark.store import Store
 from spinemark.writing import rewrite_outputs
+from spinemark.writing.formats import RESULT
 from spinemark.writing.result import load_result
 from spinemark.writing.tables import cell
 
@@ -41,22 +44,18 @@ def apply_decisions(folder: str | os.PathLike[str], csv_path: str | os.PathLike[
         raise LabelError(f"{folder} is not the output folder of a batch.")
     rows = read_table(Path(csv_path), ("result", "decision"))
     changes, problems = [], []
-    with Journal.open(folder) as journal:
-        journal.check_ours(OVERVIEW_FILES)
+    with open_cohort(folder) as journal:
         records = {_key(record.result): record for record in journal.cohort if record.result}
-        wishes = defaultdict(set)
+        decided = defaultdict(set)
         for row in rows:
-            wishes[_key(row["result"])].add((row["decision"].lower(), *row["levels"].upper().split()))
-        try:
-            for row in rows:
-                try:
-                    if len(wishes[_key(row["result"])]) > 1 and row["result"]:
-                        raise LabelError(f"Another row decides otherwise on {row['result']}.")
-                    changes.append(_apply(row, records.get(_key(row["result"])), folder))
-                except SpinemarkError as error:
-                    problems.append(f"{csv_path}, line {row.line}: {error}")
-        finally:
-            write_overview(journal)
+            decided[_key(row["result"])].add((row["decision"].lower(), *row["levels"].upper().split()))
+        for row in rows:
+            try:
+                if len(decided[_key(row["result"])]) > 1 and row["result"]:
+                    raise LabelError(f"Another row decides otherwise on {row['result']}.")
+                changes.append(_apply(row, records.get(_key(row["result"])), journal.store))
+            except SpinemarkError as error:
+                problems.append(f"{csv_path}, line {row.line}: {error}")
     if any(changes) and any(record.options.get("extract") for record in records.values()):
         log.warning("Run the batch again to cut the extracts of renamed scans anew.")
     return Applied(changes.count(True), changes.count(False), tuple(problems))
@@ -67,23 +66,25 @@ def _key(result: str) -> str:
     return cell(unicodedata.normalize("NFC", result.strip()))
 
 
-def _apply(row: Row, record: Record | None, folder: Path) -> bool:
+def _apply(row: Row, record: Record | None, store: Store) -> bool:
     """Whether the result had to change. Only the journal's paths are opened, never the row's."""
     if record is None:
-        raise LabelError(f"{row['result']!r} is not one of the results that scans.csv lists in {folder}.")
+        raise LabelError(
+            f"{row['result']!r} is not one of the results that scans.csv lists in {store.folder}."
+        )
     if record.error or record.state == "due":
         raise LabelError(f"{record.result} is out of date. Run the batch again, and then look at it again.")
     decision = row["decision"].lower()
     if decision not in ("accept", "rename"):
         raise LabelError(f"The decision must be accept or rename, but is {row['decision']!r}.")
-    spine = load_result(folder / record.result)
+    spine = load_result(store.folder / record.result)
     now = tuple(vertebra.level for vertebra in spine)
     names = row["levels"].replace(",", " ").split()
     levels = tuple(None if name == _UNNAMED else parse_level(name) for name in names)
     if decision == "accept":
         levels = levels or now
 
-    if spine.corrections and levels == now:
+    if spine.reviewed and spine.status is not Status.REJECTED and levels == now:
         return False
     if row["version"] and row["version"].lower() != revision_of(spine):
         raise LabelError(f"{record.result} has changed since this decision was made. Look at it again.")
@@ -93,7 +94,8 @@ def _apply(row: Row, record: Record | None, folder: Path) -> bool:
         raise LabelError(
             f"The row accepts {record.result}, but has other levels. To change them, say rename."
         )
-    corrected = numbering.accept(spine) if levels == now else numbering.adopt(spine, levels)
-    for note in rewrite_outputs(corrected, folder / record.result).notes:
+    for note in rewrite_outputs(
+        store, record.result.removesuffix(RESULT), wishes.accepted(spine, levels)
+    ).notes:
         log.warning(note)
     return True

@@ -1,19 +1,16 @@
 """The scans of a cohort, from a folder or a manifest."""
 
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from spinemark.cohort.journal import STATE
 from spinemark.errors import ScanError, UsageError
+from spinemark.files import file_stem
 from spinemark.reading.inputs import find_scans, signature_of
 from spinemark.reading.manifest import read_manifest
 from spinemark.reading.names import VOLUME_SUFFIXES, has_suffix
 from spinemark.scan import Modality
+from spinemark.store import STATE
 from spinemark.writing import is_output
-
-_NOT_IN_FILE_NAMES = re.compile(r'^\.|[\x00-\x1f/\\:*?"<>|]')
-_LONGEST_STEM = 60
 
 
 @dataclass(frozen=True)
@@ -27,6 +24,12 @@ class Input:
     """Changes when one of its files does."""
     modality: Modality | None = None
     series: str | None = None
+    is_named: bool = False
+    """The user gave the name."""
+
+    @property
+    def paths(self) -> list[str]:
+        return list(map(str, self.source if isinstance(self.source, tuple) else [self.source]))
 
     @property
     def path(self) -> Path:
@@ -56,14 +59,12 @@ def list_inputs(source: Path, output: Path) -> list[Input]:
 def _in_folder(folder: Path, output: Path) -> list[Input]:
     return [
         Input(found.name, (found.folder / found.stem).as_posix(), found.source, found.signature)
-        for found in find_scans(folder, output, cache=output / STATE / "dicom.cache", skip=is_output)
+        for found in find_scans(folder, output, cache=output / STATE / "studies.cache", skip=is_output)
     ]
 
 
 def _in_manifest(path: Path) -> list[Input]:
-    inputs = []
-    for entry in read_manifest(path, need_labels=False):
-        stem = _NOT_IN_FILE_NAMES.sub("_", entry.case)[:_LONGEST_STEM]
-        signature = signature_of(entry.image)
-        inputs.append(Input(entry.case, stem, entry.image, signature, entry.modality, entry.series))
-    return inputs
+    return [
+        Input(e.case, file_stem(e.case), e.image, signature_of(e.image), e.modality, e.series, e.is_named)
+        for e in read_manifest(path, need_labels=False)
+    ]

@@ -8,12 +8,11 @@ from typing import Any
 import jinja2
 from jinja2.utils import htmlsafe_json_dumps
 
-from spinemark.cohort.journal import STATE
 from spinemark.cohort.versions import revision_of
 from spinemark.errors import LabelError
-from spinemark.files import whole_file
 from spinemark.numbering.graph import variants_in, whole_spines
 from spinemark.spine import Spine
+from spinemark.store import STATE, Store
 from spinemark.writing.backdrop import Backdrop
 from spinemark.writing.picture import SURE_PROBABILITY
 
@@ -21,8 +20,8 @@ BACKDROPS = f"{STATE}/backdrops"
 
 
 class Page:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, store: Store) -> None:
+        self._store, self._folder = store, store.folder
         self._scans: list[str] = []
         self._backdrops: set[str] = set()
 
@@ -71,8 +70,7 @@ class Page:
         path = self._folder / BACKDROPS / f"{hashlib.sha256(backdrop.jpeg).hexdigest()[:20]}.jpg"
         self._backdrops.add(path.name)
         if not path.exists():
-            with whole_file(path) as partial:
-                partial.write_bytes(backdrop.jpeg)
+            self._store.commit({path: backdrop.jpeg})
         points = backdrop.project([vertebra.center for vertebra in spine]).round().astype(int).tolist()
         views = [
             [view.title, view.sides, view.left, view.width, round(view.px_per_mm, 2), centers]

@@ -1,8 +1,8 @@
-"""Which scans are due, and where the outputs of new ones go."""
+"""Which record is each scan's, which scans are due, and where the outputs of new ones go."""
 
-import itertools
 import os
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,32 +12,58 @@ from spinemark.cohort.overview import OVERVIEW_FILES
 from spinemark.cohort.settings import Settings
 from spinemark.cohort.versions import version_of
 from spinemark.errors import LabelError
+from spinemark.files import claim_name, free_name
 from spinemark.writing.result import load_result
 
 
-def plan(
-    scans: Sequence[Input], known: Mapping[str, Record], settings: Settings, folder: Path
-) -> list[Record]:
+def plan(scans: Sequence[Input], known: Sequence[Record], settings: Settings, folder: Path) -> list[Record]:
     """A record for each scan, in order, and then those of the scans that have gone, which may come back."""
-    taken = {record.stem.casefold() for record in known.values()} | {
-        Path(name).stem for name in OVERVIEW_FILES
-    }
-    records = {}
-    for scan in scans:
-        record = known.get(scan.name) or Record(scan.name, _take_stem(scan.stem, taken))
+    own = _recognised(scans, known)
+    stems = {record.stem.casefold() for record in known} | {Path(name).stem for name in OVERVIEW_FILES}
+    # A case in a manifest is the user's word. Other names were ours, and a scan keeps the one that it has.
+    kept = {n: record.name for n, record in own.items() if not scans[n].is_named}
+    given = {scan.name for scan in scans if scan.is_named}
+    kept = {n: name for n, name in kept.items() if name not in given}
+    taken = given | set(kept.values())
+
+    records = []
+    for n, scan in enumerate(scans):
+        name = kept.get(n) or (scan.name if scan.is_named else free_name(scan.name, taken.__contains__))
+        taken.add(name)
+        record = own.get(n) or Record(name, claim_name(scan.stem, stems))
+        record = replace(record, name=name, found_as="" if name == scan.name else scan.name)
         if _is_current(record, scan, settings, folder):
-            records[scan.name] = replace(record, state="done", source=str(scan.path))
+            records.append(replace(record, state="done", source=str(scan.path)))
         else:
-            records[scan.name] = replace(record, state="due")
-    return [*records.values(), *(replace(known[name], state="gone") for name in known if name not in records)]
+            records.append(replace(record, state="due", source=record.source or str(scan.path)))
+    present = {record.stem for record in records}
+    return [*records, *(replace(record, state="gone") for record in known if record.stem not in present)]
 
 
-def _take_stem(wish: str, taken: set[str]) -> str:
-    """Letter case is ignored, as some file systems ignore it."""
-    stems = itertools.chain([wish], (f"{wish}_{n}" for n in itertools.count(2)))
-    stem = next(stem for stem in stems if stem.casefold() not in taken)
-    taken.add(stem.casefold())
-    return stem
+def _recognised(scans: Sequence[Input], known: Sequence[Record]) -> dict[int, Record]:
+    """The record of each scan that has one: first by its files, which say most, and then by its name."""
+    own: dict[int, Record] = {}
+
+    def match(key_of: Callable[[Record], Hashable], keys_of: Callable[[Input], Iterable[Hashable]]) -> None:
+        claimed = {record.stem for record in own.values()}
+        free = defaultdict(list)
+        for record in known:
+            if record.stem not in claimed:
+                free[key_of(record)].append(record)
+        for n, scan in enumerate(scans):
+            if n not in own and (records := next(filter(None, map(free.get, keys_of(scan))), None)):
+                own[n] = records.pop(0)
+
+    def name_of(record: Record) -> str:
+        return record.found_as or record.name
+
+    match(lambda r: (r.source, name_of(r)), lambda scan: ((path, scan.name) for path in scan.paths))
+    match(
+        lambda r: (r.source, r.options.get("series")),
+        lambda scan: ((path, scan.series) for path in scan.paths),
+    )
+    match(name_of, lambda scan: [scan.name])
+    return own
 
 
 def _is_current(record: Record, scan: Input, settings: Settings, folder: Path) -> bool:
@@ -51,7 +77,8 @@ def _is_current(record: Record, scan: Input, settings: Settings, folder: Path) -
         spine = load_result(folder / record.result)
     except LabelError:
         return False
-    # A correction needs no work, except that the slice through L3 is now another slice.
-    if version_of(spine) != record.version and (settings.extract or not spine.corrections):
+    # A correction needs no work, except where the scan must be cut or measured again.
+    needs_scan = settings.extract or spine.has_unmeasured_edits
+    if version_of(spine) != record.version and (needs_scan or not spine.corrected):
         return False
     return all((folder / name).exists() for name in record.files)

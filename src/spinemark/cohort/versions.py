@@ -3,6 +3,7 @@
 import hashlib
 import json
 
+from spinemark.edits import Action
 from spinemark.spine import Spine
 
 
@@ -14,4 +15,5 @@ def version_of(spine: Spine) -> str:
 
 def revision_of(spine: Spine) -> str:
     """Changes with every correction, also with one that brings old names back."""
-    return f"{version_of(spine)}-{len(spine.corrections)}"
+    others = sum(edit.action not in (Action.NAME, Action.ACCEPT) for edit in spine.edits)
+    return f"{version_of(spine)}-{len(spine.corrections) + others}"

@@ -1,88 +1,125 @@
-"""One scan, as a worker does it."""
+"""A cohort's jobs, and how a worker does one."""
 
+import bisect
 import functools
-import traceback
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from spinemark.cohort.inputs import Input
-from spinemark.cohort.journal import Record
+from spinemark.cohort.journal import Journal, Record
 from spinemark.cohort.settings import Settings
 from spinemark.cohort.versions import version_of
-from spinemark.errors import LabelError, ModelError, SpinemarkError
+from spinemark.errors import LabelError, ModelError, describe_failure
+from spinemark.job import Job, run_job
 from spinemark.locator import Locator
-from spinemark.reading import read_scan
-from spinemark.spine import Spine
-from spinemark.writing import check_formats, write_outputs
-from spinemark.writing.result import load_result
-from spinemark.writing.seal import Seal
+from spinemark.scan import Modality
+from spinemark.store import Store
+from spinemark.writing.document import Stored
+from spinemark.writing.formats import RESULT
+from spinemark.writing.ownership import Place
+from spinemark.writing.result import load_stored
 
 
 @dataclass(frozen=True)
-class Job:
+class Task:
+    """A job, with what the journal is to say of it."""
+
+    job: Job
     scan: Input
     record: Record
     settings: Settings
-    folder: Path
 
     def failed(self, cause: object) -> Record:
         return replace(self.record, state="done", error=str(cause))
 
 
-def process(job: Job) -> Record:
+def due_tasks(scans: Sequence[Input], journal: Journal, settings: Settings) -> Iterator[Task]:
+    due = [
+        (scan, record) for scan, record in zip(scans, journal.cohort, strict=True) if record.state == "due"
+    ]
+    gone = [record for record in journal.records.values() if record.state == "gone"]
+    results = {record.stem: _results_of(record, journal) for record in [*gone, *(r for _, r in due)] if due}
+    corrected = {stem: _corrected(found) for stem, found in results.items()}
+    # A renamed file is a new scan to the journal. Its voxels tell whose correction is its own.
+    orphans = {
+        fingerprint: stem for record in gone for fingerprint, stem in corrected.get(record.stem, {}).items()
+    }
+    stems = sorted(journal.records)
+
+    for scan, record in due:
+        options, own = settings.options_for(scan), results[record.stem]
+        latest = next(iter(own.values()), None)
+        start = bisect.bisect_right(stems, record.stem)
+        job = Job(
+            scan.source,
+            journal.folder,
+            record.stem,
+            options["modality"],
+            options["series"],
+            tuple(options["formats"]),
+            settings.extract,
+            taken=tuple(stems[start : bisect.bisect(stems, f"{record.stem}_spinemark~")]),
+            corrected=orphans | corrected[record.stem],
+            corrected_series=latest.spine.scan.series if latest and _corrected(own) else None,
+            origin=latest.origin if latest and record.source in scan.paths else None,
+            locked=True,
+        )
+        yield Task(job, scan, record, settings)
+
+
+def process(task: Task) -> Record:
     """The scan's new record, whatever goes wrong."""
     try:
-        return _process(job)
-    except SpinemarkError as error:
-        return job.failed(error)
-    except MemoryError:
-        return job.failed("There was not enough memory. Try fewer workers.")
+        return _process(task)
     except Exception as error:
-        # Not its message, which may quote a header.
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        return job.failed(f"Unexpected {type(error).__name__} in {place.name}. Run locate on it to see more.")
+        return task.failed(describe_failure(error))
 
 
-def _process(job: Job) -> Record:
-    settings, options = job.settings, job.settings.options_for(job.scan)
-    scan = read_scan(job.scan.source, modality=options["modality"], series=options["series"])
-    check_formats(options["formats"], scan)
-    spine = _locator(settings).locate(scan)
-    if spine.model not in settings.digests.values():
-        raise ModelError("The worker's model is not the one that the batch started with.")
-    record = replace(job.record, state="done", error="", options=options, model=spine.model)
-    record = replace(record, source=str(job.scan.path), signature=job.scan.signature)
-
-    stem, notes = job.folder / record.stem, list(scan.source.notes)
-    result, corrected, by_hand = _correction_of(spine, [record.result, f"{record.stem}.json"], job.folder)
-    if corrected is not None:
-        if (corrected.method, corrected.model) != (spine.method, spine.model):
-            notes.append("The corrected result is kept, though it was made with another model.")
-        spine, stem = corrected, (job.folder / result).with_suffix("")
-    if by_hand:
-        files = [result]
-        notes.append("The result was edited by hand, so its other files are left as they are.")
-    else:
-        written = write_outputs(spine, scan, stem.parent, stem.name, options["formats"], settings.extract)
-        files = [path.relative_to(job.folder).as_posix() for path in written.paths]
-        result = stem.with_name(f"{written.stem}.json").relative_to(job.folder).as_posix()
-        notes += written.notes
-    return replace(record, result=result, files=files, notes=notes, version=version_of(spine))
+def _process(task: Task) -> Record:
+    settings, folder = task.settings, task.job.folder
+    spine, written = run_job(task.job, _locator(settings))
+    notes = list(written.notes)
+    model = settings.digests.get(spine.modality, spine.model)
+    if (spine.method, spine.model) != (settings.method, model):
+        notes.append("The corrected result is kept, though it was made with another model.")
+    suffixes = [RESULT, *Place.at(Store(folder), written.stem).listed]
+    return replace(
+        task.record,
+        state="done",
+        error="",
+        result=f"{written.stem}{RESULT}",
+        files=[f"{written.stem}{suffix}" for suffix in suffixes],
+        notes=notes,
+        source=str(task.scan.path),
+        signature=task.scan.signature,
+        options=settings.options_for(task.scan),
+        model=model,
+        version=version_of(spine),
+    )
 
 
 @functools.lru_cache(maxsize=1)
 def _locator(settings: Settings) -> Locator:
-    return Locator(settings.method, settings.model, threads=1)
+    locator = Locator(settings.method, settings.model, threads=1)
+    if any(locator.model_for(Modality(kind)).digest != digest for kind, digest in settings.digests.items()):
+        raise ModelError("The worker's model is not the one that the batch started with.")
+    return locator
 
 
-def _correction_of(spine: Spine, results: list[str], folder: Path) -> tuple[str, Spine | None, bool]:
-    """The first of `results` that a user has corrected for these very voxels, and whether by hand."""
-    for result in results:
-        seal = Seal.read(folder / result)
-        if seal and (seal.corrected or seal.edited):
-            with suppress(LabelError):
-                corrected = load_result(folder / result)
-                if corrected.scan.fingerprint == spine.scan.fingerprint:
-                    return result, corrected, seal.edited
-    return "", None, False
+def _results_of(record: Record, journal: Journal) -> dict[str, Stored]:
+    """The results that may be a scan's, by their stems, the latest first."""
+    results = {}
+    for stem in filter(None, (record.result.removesuffix(RESULT), record.stem)):
+        with suppress(LabelError):
+            results[stem] = load_stored(journal.folder / f"{stem}{RESULT}")
+    return results
+
+
+def _corrected(results: dict[str, Stored]) -> dict[str, str]:
+    """The stems of those that a person has had a hand in, by their scans' fingerprints."""
+    return {
+        stored.spine.scan.fingerprint: stem
+        for stem, stored in reversed(results.items())
+        if stored.spine.corrected or stored.edited
+    }

@@ -2,23 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 
-import numpy as np
-
-from spinemark.errors import UsageError
 from spinemark.locator import Locator
 from spinemark.methods import FitOptions, method_named
 from spinemark.reading.manifest import Entry
 from spinemark.scan import Modality
-from spinemark.training.corpus import Corpus
+from spinemark.training.corpus import Corpus, fold_of
 
 
 def halves(entries: Sequence[Entry], seed: int) -> tuple[list[Entry], list[Entry]]:
     """The rows in two random halves that share no patient."""
-    patients = sorted({entry.patient for entry in entries})
-    if len(patients) < 2:
-        raise UsageError("Two folds need at least two patients outside the test split.")
-    first = {patients[n] for n in np.random.default_rng(seed).permutation(len(patients))[::2]}
-    return [e for e in entries if e.patient in first], [e for e in entries if e.patient not in first]
+    return fold_of(entries, 1, 2, seed), fold_of(entries, 2, 2, seed)
 
 
 def trained_in_turn(

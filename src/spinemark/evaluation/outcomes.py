@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from spinemark.cases import Case
-from spinemark.errors import ModelError, SpinemarkError
+from spinemark.errors import ModelError, SpinemarkError, describe_failure
 from spinemark.labels import Labels
 from spinemark.locator import Locator
 from spinemark.metrics import ScanScore, score
@@ -34,7 +34,9 @@ def assess(locator: Locator, case: Case, source: str | None = None) -> Outcome:
     except ModelError:
         raise
     except Exception as error:
-        return Outcome(case.name, case.patient, source, score(None, case.labels), error=_describe(error))
+        return Outcome(
+            case.name, case.patient, source, score(None, case.labels), error=describe_failure(error)
+        )
     return Outcome(case.name, case.patient, source, score(spine, case.labels), spine)
 
 
@@ -45,9 +47,5 @@ def unread(entry: Entry, error: Exception) -> Outcome:
         labels = read_labels(path, any_grid, entry.scheme) if path else Labels(())
     except SpinemarkError:
         labels = Labels(())
-    cause = (f"Line {entry.line}: " if entry.line else "") + _describe(error)
+    cause = (f"Line {entry.line}: " if entry.line else "") + describe_failure(error)
     return Outcome(entry.case, entry.patient, entry.source, score(None, labels), error=cause)
-
-
-def _describe(error: Exception) -> str:
-    return str(error) if isinstance(error, SpinemarkError) else f"Unexpected {type(error).__name__}: {error}"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,8 @@ from spinemark.locator import Locator
 from spinemark.methods import DEFAULT_METHOD, FitOptions, available_cores
 from spinemark.reading.manifest import Entry
 from spinemark.scan import Modality
-from spinemark.training.corpus import Progress, in_split, of_modality, read_rows, seen_patients, silent
+from spinemark.store import Store
+from spinemark.training.corpus import Progress, in_split, of_modality, read_rows, silent, was_trained_on
 from spinemark.training.fitting import check_trainable, training_modality
 
 logger = logging.getLogger(__name__)
@@ -59,26 +61,31 @@ def evaluate(
         method = locator.method
         entries = of_modality(in_split(read_rows(manifest, scheme), split), wanted)
         turns = [(locator, entries)]
-    report = Report(Path(output), [entry.case for entry in entries]) if output else None
+    with Store.open(Path(output), wait_s=0) if output else nullcontext() as store:
+        report = Report(store, [entry.case for entry in entries]) if store else None
+        outcomes: list[Outcome] = []
+        for locator, rows in turns:
+            for entry in rows:
+                outcomes.append(_assess_row(locator, entry, report))
+                progress("Scoring", len(outcomes), len(entries))
+            _warn_if_seen(locator, outcomes[-len(rows) :])
+        summary = _summary(outcomes, entries, method, two_fold)
+        if report:
+            report.finish(outcomes, summary)
+    return summary
 
-    outcomes: list[Outcome] = []
-    for locator, rows in turns:
-        for entry in rows:
-            outcomes.append(_assess_row(locator, entry, report))
-            progress("Scoring", len(outcomes), len(entries))
-        _warn_if_seen(locator, outcomes[-len(rows) :])
 
+def _summary(
+    outcomes: Sequence[Outcome], entries: Sequence[Entry], method: str, two_fold: bool
+) -> dict[str, Any]:
     splits = ", ".join(sorted({entry.split for entry in entries if entry.split})) or "all rows"
-    summary = {
+    return {
         "version": __version__,
         "method": method,
         "models": sorted({outcome.spine.model for outcome in outcomes if outcome.spine is not None}),
         "rows": f"{splits}, in two folds by patient" if two_fold else splits,
         **summarise(outcomes),
     }
-    if report:
-        report.finish(outcomes, summary)
-    return summary
 
 
 def _trainable(entries: Sequence[Entry], split: str | None) -> list[Entry]:
@@ -104,7 +111,9 @@ def _warn_if_seen(locator: Locator, outcomes: Sequence[Outcome]) -> None:
         outcome.patient
         for outcome in outcomes
         if outcome.spine is not None
-        and seen_patients(locator.model_for(outcome.spine.modality), [outcome.patient])
+        and was_trained_on(
+            locator.model_for(outcome.spine.modality), outcome.patient, outcome.spine.scan.fingerprint
+        )
     }
     if seen:
         logger.warning("The model was trained on %d of these patients, so the figures flatter it.", len(seen))

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from spinemark.measures.body import body_axis
+from spinemark.observations import Measure
 from spinemark.scan import Scan
-from spinemark.spine import Measure, Spine
 
 # Ellipsoids about the centre. Their radii across and along the spine are shares of the gap between centres.
 _CORE = (0.25, 0.16)
@@ -19,29 +18,18 @@ _THICKEST_SLICE = 0.3
 _FEWEST_VOXELS = 5
 
 
-def trabecular_attenuation(spine: Spine, n: int, scan: Scan) -> dict[str, Measure]:
-    """The mean and standard deviation in HU of the `n`th body's core, or the reason that there is none."""
-    center, axis = np.array(spine.vertebrae[n].center), body_axis(spine, n)
+def trabecular_attenuation(scan: Scan, center: np.ndarray, axis: np.ndarray) -> dict[str, Measure]:
+    """The mean and standard deviation in HU of a body's core, or the reason that there is none.
+
+    `axis` runs up the spine, and is as long as the gap between centres.
+    """
     core = _values_in(scan, center, axis, _CORE)
-    reason = _unfit_body(spine, n, scan) or _unfit_voxels(core, scan, center, axis)
+    reason = _unfit_voxels(core, scan, center, axis)
     return {
         "trabecular_hu": None if reason else round(float(core.mean()), 1),
         "trabecular_sd": None if reason else round(float(core.std()), 1),
         "trabecular_note": reason,
     }
-
-
-def _unfit_body(spine: Spine, n: int, scan: Scan) -> str | None:
-    vertebra = spine.vertebrae[n]
-    if any("Hounsfield" in doubt or "modality" in doubt for doubt in (*scan.warnings, *spine.reasons)):
-        return "The scan may not be in Hounsfield units."
-    if vertebra.at_edge:
-        return "The edge of the image cuts the body."
-    if vertebra.level in ("C1", "S2"):
-        return "The body is too slight to hold the region."
-    if vertebra.evidence.inferred:
-        return "The body was not seen, only inferred from a gap."
-    return None
 
 
 def _unfit_voxels(core: np.ndarray, scan: Scan, center: np.ndarray, axis: np.ndarray) -> str | None:

@@ -7,8 +7,9 @@ import numpy as np
 from spinemark.anatomy import LEVELS, parse_level
 from spinemark.errors import UsageError
 from spinemark.measures.body import body_axis
+from spinemark.observations import Measure, Point
 from spinemark.scan import Grid, Modality, Scan
-from spinemark.spine import Measure, Point, Spine
+from spinemark.spine import Spine
 
 _LEFT, _SUPERIOR = 0, 2
 

@@ -6,16 +6,20 @@ candidate's presence and level evidence, and each step's prior and fit.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from spinemark.candidates import Candidates
 from spinemark.numbering import prior
-from spinemark.numbering.graph import Graph, Numbering, graph
+from spinemark.numbering.graph import Graph, graph
+from spinemark.observations import Numbering
 from spinemark.scan import Modality
 
 MOST_MISSED = 2
-_NEAREST_MM, _FURTHEST_MM = 7.0, 125.0
+FURTHEST_STEP_MM = 125.0
+"""Three lumbar gaps of a tall patient, which is a step past two missed bodies."""
+_NEAREST_STEP_MM = 7.0
+_LEAST_EVIDENCE = -50
 
 
 @dataclass(frozen=True)
@@ -30,22 +34,28 @@ class Link:
 class Chain:
     """All the paths through some candidates. Arrays of scores are (candidates, sizes, states)."""
 
-    def __init__(self, candidates: Candidates, modality: Modality) -> None:
+    def __init__(
+        self,
+        centers_lps: np.ndarray,
+        presence: np.ndarray,
+        level_evidence: np.ndarray,
+        pair_cost: np.ndarray,
+        modality: Modality,
+    ) -> None:
+        """The arrays are as in `Candidates`."""
         self._graph = states = graph(modality, MOST_MISSED)
-        unary = candidates.presence[:, None] + relative(candidates.level_evidence)[:, states.classes]
+        unary = presence[:, None] + relative(level_evidence)[:, states.classes]
         self._unary = np.where(states.names.astype(bool), unary, -np.inf)[:, None]
         self._start = prior.SIZE_LOG_PRIOR[:, None] + states.start_log_prior
         self._above: list[tuple[np.ndarray, np.ndarray]] = []
-        for index, center in enumerate(candidates.centers_lps):
-            steps = center - candidates.centers_lps[:index]
+        for index, center in enumerate(centers_lps):
+            steps = center - centers_lps[:index]
             lengths = np.linalg.norm(steps, axis=1)
-            near = np.flatnonzero((lengths > _NEAREST_MM) & (lengths < _FURTHEST_MM))
+            near = np.flatnonzero((lengths > _NEAREST_STEP_MM) & (lengths < FURTHEST_STEP_MM))
             scores = states.log_priors + prior.step_log_likelihood(
                 steps[near], states.gaps_mm, states.slopes_degrees
             )
-            if candidates.pair_cost is not None:
-                scores -= candidates.pair_cost[near, index, None, None]
-            self._above.append((near, scores))
+            self._above.append((near, scores - pair_cost[near, index, None, None]))
 
     def best_path(self) -> tuple[list[Link], float]:
         """Viterbi's algorithm: the best path and its score."""
@@ -63,6 +73,7 @@ class Chain:
             path.insert(0, Link(int(index), states.names[state], int(states.missed[into[step]])))
             index, state = near[above], states.starts[into[step]]
 
+    @cached_property
     def name_probabilities(self) -> dict[str, np.ndarray]:
         """Forward-backward: for each name, the probability (candidates,) that a candidate has it."""
         states, forward = self._graph, self._forward(np.logaddexp)
@@ -113,7 +124,7 @@ def numbering_probabilities(
 
 def relative(level_evidence: np.ndarray) -> np.ndarray:
     """Level evidence with each body's best level at 0, and none quite impossible."""
-    return np.maximum(level_evidence - level_evidence.max(axis=1, keepdims=True), -50)
+    return np.maximum(level_evidence - level_evidence.max(axis=-1, keepdims=True), _LEAST_EVIDENCE)
 
 
 def _gather(combine: np.ufunc, scores: np.ndarray, into: np.ndarray, states: Graph) -> np.ndarray:

@@ -1,91 +1,124 @@
-"""Counting: from candidates to the best numbering, its rivals, and the signs of how sound it is."""
+"""Counting: the best numbering of some bodies, how likely each name is, and the runners-up."""
 
 from __future__ import annotations
 
-import itertools
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from spinemark.anatomy import class_index
-from spinemark.candidates import CERTAIN, Candidates
 from spinemark.centerline import local_gaps_mm
-from spinemark.numbering import prior
-from spinemark.numbering.bodies import Bodies
-from spinemark.numbering.chain import Chain, Link, numbering_probabilities
-from spinemark.numbering.graph import Numbering, numberings
-from spinemark.scan import Modality
+from spinemark.errors import CorrectionError
+from spinemark.numbering import signs
+from spinemark.numbering.bodies import Bodies, centers_of, evidence_of
+from spinemark.numbering.chain import Chain, numbering_probabilities
+from spinemark.numbering.graph import numberings, variants_in
+from spinemark.numbering.replay import fitting
+from spinemark.observations import Alternative, Numbering, Observations
 
-LEAST_SPINE_SCORE = 7.0
-"""A best path that scores less than one certain vertebra is no spine."""
-SIGNS = ("chain", "presence", "weakest", "agreement", "length", "spacing")
+Ranking = list[tuple[Numbering, float]]
+"""Numberings with their probabilities, the best first."""
+
+_SETTLED = 0.85
+"""Once a person has given a name, the rivals left are variants, whose prior alone is a few in a hundred."""
+_LEAST_TRUST = 0.05
+"""Evidence that gave a person's name less than this is simply wrong here, and is set aside."""
+_ON_BODY = 0.4
+"""Candidates within this share of a gap from a centre lie on that one body."""
+_LIKELY_VARIANT = 0.2
+"""A variant is a runner-up if it has this share of all the rivals' probability."""
 
 
 @dataclass(frozen=True, eq=False)
 class Count:
     bodies: Bodies
-    ranking: tuple[tuple[Numbering, float], ...]
-    """Numberings of these bodies with their probabilities, the best first."""
-    probabilities: np.ndarray
-    """Of each name in the best numbering, over all paths, before calibration."""
-    stub_ribs: tuple[str, ...] = ()
-    """The levels that a look at the scan showed to be transitional."""
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        return tuple(name for name in self.ranking[0][0] if name)
-
-    def sizes(self) -> np.ndarray:
-        """Each gap as a share of the median adult's. A lone body counts as 1."""
-        usual = [prior.gap_mm(*pair) for pair in itertools.pairwise(self.names)]
-        return (
-            np.linalg.norm(np.diff(self.bodies.centers_lps, axis=0), axis=1) / usual if usual else np.ones(1)
-        )
-
-    def signs(self) -> np.ndarray:
-        """What calibration reads, (bodies, `SIGNS`). The higher each is, the sounder the name."""
-        bodies, names = self.bodies, self.names
-        chain = np.clip(self.probabilities, 1e-5, 1 - 1e-5)
-        presence = np.minimum(bodies.presence, CERTAIN)
-        agreement = bodies.level_evidence[np.arange(len(names)), [class_index(name) for name in names]]
-        stretch = np.log(self.sizes())
-        columns = (
-            np.log(chain / (1 - chain)),
-            presence,
-            min(presence[1:-1], default=presence.min()),
-            10 * np.maximum(agreement, -3).mean(),
-            np.log(min(len(names), 12)),
-            -10 * np.abs(stretch - np.median(stretch)).max(),
-        )
-        return np.stack(np.broadcast_arrays(*columns), axis=1)
+    names: Numbering = ()
+    probabilities: tuple[float, ...] = ()
+    alternatives: tuple[Alternative, ...] = ()
+    certain: bool = False
+    signs: Mapping[str, np.ndarray] | None = None
+    """What the calibration read."""
 
 
-def count(candidates: Candidates, modality: Modality) -> Count | None:
-    """The spine among the candidates, or None if there is none."""
-    if not len(candidates):
-        return None
-    if candidates.names is not None:
-        path = [Link(index, name, 0) for index, name in enumerate(candidates.names)]
-        confidence = 1 / (1 + np.exp(-candidates.presence))
-        return Count(Bodies.along(candidates, path), ((candidates.names, 1.0),), confidence)
+def count_as_seen(seen: Observations, bodies: Bodies, chain: Chain | None, whole: np.ndarray) -> Count:
+    """By the evidence alone. With the `chain` that chose the bodies, other choices of bodies count too."""
+    choices = numberings(len(bodies))
+    if not choices:
+        raise CorrectionError(f"No spine has {len(bodies)} vertebrae.")
+    ranking = _ranked(seen, bodies, [names for names in choices if names[-1] or not chain])
+    names = ranking[0][0]
+    if seen.needs_sacrum and "S1" not in names:
+        return Count(bodies, (None,) * len(bodies), (0.0,) * len(bodies))
+    chances = _over_all_paths(seen, bodies, names, chain) if chain else _agreeing(ranking)
+    read = signs.of(bodies, names, chances, whole, seen.modality)
+    probabilities = signs.probabilities(read, seen.calibration) if seen.calibration else chances
+    # The best numbering is as likely as the names which its closest rival disputes.
+    disputed = np.array(ranking[1][0]) != np.array(names) if len(ranking) > 1 else slice(None)
+    alternatives = _runners_up(ranking[1:], 1 - float(np.median(probabilities[disputed])))
+    certain = seen.calibration is None or probabilities.min() >= seen.calibration.threshold
+    return Count(bodies, names, _rounded(probabilities, names), alternatives, bool(certain), read)
 
-    chain = Chain(candidates, modality)
-    path, score = chain.best_path()
-    if score < LEAST_SPINE_SCORE:
-        return None
-    bodies = Bodies.along(candidates, path)
-    centers, choices = bodies.centers_lps, [names for names in numberings(len(bodies)) if names[-1]]
-    chances = numbering_probabilities(centers, bodies.level_evidence, choices, modality)
-    ranking = tuple((choices[n], float(chances[n])) for n in np.argsort(-chances, kind="stable"))
 
-    # Candidates that lie on one body share its name. Whether a body at the very end is there at all has no
-    # bearing on the count, so a name's probability is given that it is.
-    reach_mm = 0.4 * local_gaps_mm(centers)[:, None]
-    on_body = np.linalg.norm(centers[:, None] - candidates.centers_lps, axis=2) < reach_mm
-    by_name = {name: on_body @ shares for name, shares in chain.name_probabilities().items()}
-    seen = np.flatnonzero(~bodies.inferred)
-    shares = [by_name[str(ranking[0][0][n])][n] for n in seen] / sum(by_name.values(), np.zeros(len(bodies)))[
-        seen
-    ]
-    probabilities = np.interp(np.arange(len(bodies)), seen, shares)
-    return Count(bodies, ranking, probabilities)
+def no_surer_than(counted: Count, before: Count, seen: Observations) -> Count:
+    """A count of edited bodies. Adding, moving or removing one says nothing for the names of the others."""
+    known = {
+        (body.id, name): p
+        for body, name, p in zip(before.bodies, before.names, before.probabilities, strict=True)
+    }
+    pairs = list(zip([body.id for body in counted.bodies], counted.names, strict=True))
+    probabilities = tuple(
+        min(p, known.get(pair, 1.0)) for pair, p in zip(pairs, counted.probabilities, strict=True)
+    )
+    renamed = any(pair not in known for pair in pairs if pair[0] in {body.id for body in before.bodies})
+    certain = counted.certain and before.certain and not (renamed and seen.calibration is None)
+    return replace(counted, probabilities=probabilities, certain=certain)
+
+
+def count_as_told(seen: Observations, bodies: Bodies, names: Mapping[int, str | None]) -> Count:
+    """With a person's names for the bodies in some places."""
+    # A name that the evidence did not expect shows that the evidence is poor here. Trusting it all the same
+    # would invent a variant, only to keep the names that the person has just rejected.
+    choices = fitting(len(bodies), names)
+    expected = sum(chance for run, chance in _ranked(seen, bodies, numberings(len(bodies))) if run in choices)
+    ranking = _ranked(seen, bodies, choices, trust=expected if expected > _LEAST_TRUST else 0)
+    best, chance = ranking[0]
+    alternatives = _runners_up(ranking[1:], 1 - chance)
+    return Count(bodies, best, _rounded(_agreeing(ranking), best), alternatives, chance >= _SETTLED)
+
+
+def _ranked(seen: Observations, bodies: Bodies, choices: Sequence[Numbering], trust: float = 1.0) -> Ranking:
+    centers = centers_of(bodies) @ seen.pose.lps_to_supine.T
+    chances = numbering_probabilities(centers, evidence_of(bodies), choices, seen.modality, trust)
+    return [(choices[n], float(chances[n])) for n in np.argsort(-chances, kind="stable")]
+
+
+def _agreeing(ranking: Ranking) -> np.ndarray:
+    """For each name of the best numbering, the probability of all the numberings that have it."""
+    choices, chances = zip(*ranking, strict=True)
+    return np.array(chances) @ (np.array(choices, object) == np.array(choices[0], object))
+
+
+def _over_all_paths(seen: Observations, bodies: Bodies, names: Numbering, chain: Chain) -> np.ndarray:
+    """Each name's probability, given that its body is there: whether an end one is has no bearing."""
+    centers = centers_of(bodies)
+    distances = np.linalg.norm(centers[:, None] - centers_of(seen.candidates), axis=2)
+    on_body = distances < _ON_BODY * local_gaps_mm(centers)[:, None]
+    by_name = {name: on_body @ shares for name, shares in chain.name_probabilities.items()}
+    total = sum(by_name.values(), np.zeros(len(bodies)))
+    found = [n for n, body in enumerate(bodies) if body.id <= len(seen.candidates)]
+    return np.interp(np.arange(len(bodies)), found, [by_name[str(names[n])][n] / total[n] for n in found])
+
+
+def _runners_up(rivals: Ranking, share: float) -> tuple[Alternative, ...]:
+    """The two likeliest regular rivals and any likely variant. They divide a `share` as the chain would."""
+    total = max(sum(chance for _, chance in rivals), 1e-300)
+    regular = [names for names, _ in rivals if not variants_in(names)][:2]
+    return tuple(
+        Alternative(names, round(share * chance / total, 4) + 0.0)
+        for names, chance in rivals
+        if names in regular or chance > _LIKELY_VARIANT * total
+    )
+
+
+def _rounded(probabilities: np.ndarray, names: Numbering) -> tuple[float, ...]:
+    return tuple(round(float(p), 4) if name else 0.0 for p, name in zip(probabilities, names, strict=True))

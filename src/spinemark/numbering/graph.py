@@ -14,9 +14,8 @@ import numpy as np
 
 from spinemark.anatomy import CERVICAL, LUMBAR, REGULAR_LEVELS, SACRAL, THORACIC, class_index
 from spinemark.numbering import prior
+from spinemark.observations import Numbering
 from spinemark.scan import Modality
-
-Numbering = tuple[str | None, ...]
 
 VARIANT_LOG_PRIOR = {Modality.CT: -4.0, Modality.MR: -14.0}
 """Of one vertebra more, or of one less, in a region. Sagittal MR shows no ribs, and so has no evidence for a
@@ -107,10 +106,11 @@ def whole_spines() -> list[Numbering]:
     ]
 
 
-def numberings(count: int) -> list[Numbering]:
+@cache
+def numberings(count: int) -> tuple[Numbering, ...]:
     """Every way to name so many vertebrae in a row."""
     runs = (spine[top : top + count] for spine in whole_spines() for top in range(len(spine) - count + 1))
-    return list(dict.fromkeys(run for run in runs if run[0]))
+    return tuple(dict.fromkeys(run for run in runs if run and run[0]))
 
 
 def variants_in(numbering: Numbering) -> list[str]:

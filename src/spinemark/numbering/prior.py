@@ -1,6 +1,8 @@
 """How far apart, and in which direction, neighbouring vertebrae lie. Fitted to real spines."""
 
+import itertools
 import json
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -31,6 +33,12 @@ def gap_mm(upper: str, lower: str) -> float:
 def slope_degrees(upper: str, lower: str) -> float:
     """How far from straight down, towards the back, the step between two neighbours usually points."""
     return float(_fitted("slope_degrees")[_step_index(upper, lower)])
+
+
+def gap_shares(levels: Sequence[str], centers_lps: np.ndarray) -> np.ndarray:
+    """Each gap between neighbours as a share of the median adult's. A lone body counts as 1."""
+    usual_mm = [gap_mm(*pair) for pair in itertools.pairwise(levels)]
+    return np.linalg.norm(np.diff(centers_lps, axis=0), axis=1) / usual_mm if usual_mm else np.ones(1)
 
 
 def pair_distances() -> tuple[np.ndarray, np.ndarray]:

@@ -23,3 +23,5 @@ class Entry:
     series: str | None = None
     scheme: str | None = None
     line: int | None = None
+    is_named: bool = False
+    """The manifest gives the case its name."""

@@ -5,7 +5,7 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from spinemark.errors import ScanError
@@ -27,7 +27,7 @@ _NEVER_DICOM = (".csv", ".html", ".jpg", ".json", ".lml", ".pdf", ".png", ".txt"
 
 @dataclass(frozen=True)
 class Found:
-    """One scan of a tree. Its outputs belong at `folder / stem`, which no other scan of the tree shares."""
+    """One scan of a tree. Its outputs belong at `folder / stem`, unless that is taken."""
 
     name: str
     """Its path from the root of the tree."""
@@ -80,7 +80,7 @@ def find_scans(
         )
     copies = [copy for parts in studies.values() for copy in _copies(parts)]
     found += _located([copy for copy in copies if any(part.has_images for part in copy)], root)
-    return _with_own_stems(sorted(found, key=lambda scan: scan.name))
+    return sorted(found, key=lambda scan: scan.name)
 
 
 def signature_of(path: Path) -> str:
@@ -126,16 +126,3 @@ def _located(studies: list[list[Part]], root: Path) -> Iterator[Found]:
         files = tuple(root / part.folder / name for part in parts for name in part.names)
         signature = digest(*(part.signature for part in parts))
         yield Found((place.parent / stem).as_posix(), place.parent, stem, files, signature)
-
-
-def _with_own_stems(found: list[Found]) -> list[Found]:
-    """Scans whose outputs would collide, even on a file system that ignores case, get a digest each."""
-
-    def output(scan: Found) -> str:
-        return (scan.folder / scan.stem).as_posix().casefold()
-
-    counts = Counter(map(output, found))
-    return [
-        replace(scan, stem=f"{scan.stem}-{digest(scan.name)[:6]}") if counts[output(scan)] > 1 else scan
-        for scan in found
-    ]

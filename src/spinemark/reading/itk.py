@@ -88,8 +88,8 @@ def from_image(image: sitk.Image, name: object, *, oriented: bool = True) -> Vol
     affine[:kept, :kept] = steps[:kept, :kept]
     affine[:kept, 3] = image.GetOrigin()[:kept]
     voxels = sitk.GetArrayFromImage(image).reshape(shape[::-1]).T
-    warnings = () if oriented and axes > 2 else (NO_ORIENTATION,)
-    return Volume(voxels, affine, warnings, modality=_stated_modality(image))
+    doubts = () if oriented and axes > 2 else (NO_ORIENTATION,)
+    return Volume(voxels, affine, doubts, modality=_stated_modality(image))
 
 
 def _stated_modality(image: sitk.Image) -> str | None:

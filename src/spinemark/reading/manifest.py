@@ -1,10 +1,12 @@
 """Manifests: which scans and labels make up a data set."""
 
+import os
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
 from spinemark.errors import LabelError, UsageError
+from spinemark.files import free_name
 from spinemark.reading.downloads import read_download
 from spinemark.reading.entry import Entry
 from spinemark.reading.masks import parse_scheme
@@ -70,6 +72,7 @@ def _entry(row: Row, folder: Path, scheme: str | None) -> Entry:
         series=row["series"] or None,
         scheme=parse_scheme(row["scheme"]) if row["scheme"] else scheme,
         line=row.line,
+        is_named=bool(row["case"]),
     )
 
 
@@ -82,10 +85,19 @@ def _check_files(entry: Entry) -> None:
 
 
 def _told_apart(entries: list[Entry]) -> list[Entry]:
-    """Number the cases whose files share a name. A case with no patient is a patient of its own."""
+    """Cases whose files share a name go by their folders too, which no other row changes.
+
+    A case with no patient is a patient of its own.
+    """
     counts = Counter(entry.case for entry in entries)
-    named = [
-        replace(entry, case=f"{entry.case}-{entry.line or place}") if counts[entry.case] > 1 else entry
-        for place, entry in enumerate(entries, 1)
-    ]
-    return [replace(entry, patient=entry.patient or entry.case) for entry in named]
+    taken = {entry.case for entry in entries if entry.is_named or counts[entry.case] == 1}
+    shared = [entry.image.absolute().parent for entry in entries if counts[entry.case] > 1]
+    root = Path(os.path.commonpath(shared)) if shared else Path()
+    named = []
+    for entry in entries:
+        case = entry.case
+        if counts[case] > 1 and not entry.is_named:
+            folder = Path(os.path.relpath(entry.image.absolute().parent, root))
+            taken.add(case := free_name((folder / case).as_posix(), taken.__contains__))
+        named.append(replace(entry, case=case, patient=entry.patient or case))
+    return named

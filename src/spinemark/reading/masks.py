@@ -68,8 +68,8 @@ def _label_image(path: Path) -> tuple[Grid, np.ndarray]:
         grid = volume.grid(path)
     except ScanError as error:
         raise LabelError(str(error)) from error
-    if volume.warnings:
-        raise LabelError(f"{path} cannot be placed in the patient. {volume.warnings[0]}")
+    if volume.doubts:
+        raise LabelError(f"{path} cannot be placed in the patient. {volume.doubts[0].text}")
     if volume.voxels.dtype == np.uint8:
         return grid, volume.voxels
     voxels = np.empty(grid.shape, np.uint8, order="F")

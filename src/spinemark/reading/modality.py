@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from spinemark.doubts import Doubt, Scope
 from spinemark.scan import Grid, Modality
 
 _SAMPLE_SIZE = 100_000
@@ -25,9 +26,11 @@ _OTHER_MODALITIES = {
     "XA": "angiography",
 }
 
-_NOT_HOUNSFIELD = "The CT's values do not look like Hounsfield units, which the methods rely on."
-_SHIFTED = "The CT's values were not Hounsfield units: they looked like HU + {offset}, and were shifted back."
-_GUESSED = "The modality, {modality}, is a doubtful guess from the intensities. Give --modality to settle it."
+_NOT_HOUNSFIELD = Doubt(
+    "not_hounsfield",
+    Scope.SCAN,
+    "The CT's values do not look like Hounsfield units, which the methods rely on.",
+)
 
 
 def unhandled(code: str) -> str:
@@ -38,11 +41,13 @@ def unhandled(code: str) -> str:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Intensities:
+    """What a scan's values say of it."""
+
     modality: Modality
     offset: float = 0
     """To take off the voxels, so that a CT is in HU and an MR's background is near zero."""
-    warnings: tuple[str, ...] = ()
+    doubts: tuple[Doubt, ...] = ()
 
 
 def sample_of(voxels: np.ndarray) -> np.ndarray:
@@ -54,21 +59,29 @@ def sample_of(voxels: np.ndarray) -> np.ndarray:
     return np.sort(values[np.isfinite(values)])
 
 
-def judge(values: np.ndarray, grid: Grid, modality: Modality | None) -> Verdict:
+def judge(values: np.ndarray, grid: Grid, modality: Modality | None) -> Intensities:
     """Settle the modality, if it is not known, and the scale. `values` is the image's `sample_of`."""
     if modality is Modality.MR:
-        return Verdict(modality, _mr_offset(values))
+        return Intensities(modality, _mr_offset(values))
     known_ct = modality is not None
     if offset := _ct_offset(values, _FAINT_PEAK if known_ct else _PLAIN_PEAK):
-        return Verdict(Modality.CT, offset, (_SHIFTED.format(offset=offset),))
+        text = f"The CT's values were not Hounsfield units, but HU + {offset}, and were shifted back."
+        return Intensities(Modality.CT, offset, (Doubt("not_hounsfield", Scope.SCAN, text),))
     if _is_hounsfield(values) or (known_ct and _is_lean_crop(values)):
-        return Verdict(Modality.CT)
+        return Intensities(Modality.CT)
     if known_ct:
-        return Verdict(Modality.CT, 0, (_NOT_HOUNSFIELD,))
+        return Intensities(Modality.CT, 0, (_NOT_HOUNSFIELD,))
     if _share(values, -np.inf, -75) > 0.05:
-        return Verdict(Modality.CT, 0, (_GUESSED.format(modality="CT"), _NOT_HOUNSFIELD))
+        return Intensities(Modality.CT, 0, (_guessed(Modality.CT), _NOT_HOUNSFIELD))
     may_be_ct = _ct_offset(values, _FAINT_PEAK) or _is_lean_crop(values) or _is_windowed_ct(values, grid)
-    return Verdict(Modality.MR, _mr_offset(values), (_GUESSED.format(modality="MR"),) if may_be_ct else ())
+    return Intensities(Modality.MR, _mr_offset(values), (_guessed(Modality.MR),) if may_be_ct else ())
+
+
+def _guessed(modality: Modality) -> Doubt:
+    text = (
+        f"The modality, {modality}, is a doubtful guess from the intensities. Give --modality to settle it."
+    )
+    return Doubt("modality_guessed", Scope.SCAN, text)
 
 
 def _share(values: np.ndarray, low: float, high: float) -> float:

@@ -2,6 +2,8 @@
 
 import math
 import re
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ import numpy as np
 from spinemark.anatomy import LEVELS
 from spinemark.errors import LabelError
 from spinemark.labels import LabelledVertebra
+from spinemark.reading.documents import read_json
 from spinemark.reading.masks import SCHEMES
 from spinemark.scan import Grid
 
@@ -90,6 +93,39 @@ def from_lml(text: str, grid: Grid) -> list[LabelledVertebra]:
 def from_markups(document: dict[str, Any]) -> list[LabelledVertebra]:
     """The placed points of every point list whose names hold one level. Others mark something else."""
     found, others = [], []
+    for name, center in _placed_points(document):
+        if level := _level_in(name):
+            found.append(LabelledVertebra(level, center))
+        elif not name.startswith("#"):
+            others.append(name)
+    if others and not found:
+        raise LabelError(
+            f"None of its points is named for a level, such as L4. The first is {others[0]!r:.40}."
+        )
+    return found
+
+
+def read_markups(path: Path) -> list[tuple[str | None, np.ndarray]]:
+    """Every placed point of a markups file as a body, with its level or tag, such as `#3`, if any."""
+    document = read_json(path)
+    try:
+        if not isinstance(document, dict) or "markups" not in document:
+            raise LabelError("It is not a markups file. Save the point list from 3D Slicer as .mrk.json.")
+        points = list(_placed_points(document))
+    except LabelError as error:
+        raise LabelError(f"{path}: {error}") from error
+    # Slicer calls a new point after its list, as in `ct_L3-9`, so only a whole name counts as a level.
+    names = [name.strip().upper() for name, _ in points]
+    return [
+        (
+            name if name.startswith("#") else _level_in(name) if _LEVEL_IN_NAME.fullmatch(name) else None,
+            center,
+        )
+        for name, (_, center) in zip(names, points, strict=True)
+    ]
+
+
+def _placed_points(document: dict[str, Any]) -> Iterator[tuple[str, np.ndarray]]:
     for markup in objects_of(document["markups"], '"markups"'):
         if markup.get("type", "Fiducial") != "Fiducial":
             continue
@@ -98,20 +134,9 @@ def from_markups(document: dict[str, Any]) -> list[LabelledVertebra]:
             raise LabelError("Its points are not in LPS or RAS millimetres.")
         to_lps = np.array([-1, -1, 1] if system == "RAS" else [1, 1, 1])
         for point in objects_of(markup.get("controlPoints", []), '"controlPoints"'):
-            name = str(point.get("label", ""))
-            if (level := _level_in(name)) and point.get("positionStatus", "defined") == "defined":
-                found.append(
-                    LabelledVertebra(
-                        level, to_lps * point_of(point.get("position"), f"The position of {level}")
-                    )
-                )
-            elif not name.startswith("#"):
-                others.append(name)
-    if others and not found:
-        raise LabelError(
-            f"None of its points is named for a level, such as L4. The first is {others[0]!r:.40}."
-        )
-    return found
+            if point.get("positionStatus", "defined") == "defined":
+                name = str(point.get("label", ""))
+                yield name, to_lps * point_of(point.get("position"), f"The position of {name!r:.40}")
 
 
 def _level_in(name: str) -> str | None:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from spinemark.doubts import Doubt, Scope
 from spinemark.errors import LabelError, ScanError, UsageError
 from spinemark.reading import names
 from spinemark.reading.documents import read_json
@@ -21,7 +22,7 @@ _LOWEST_HU = -1024
 
 
 def read_scan(source: Any, *, modality: Modality | str | None = None, series: str | None = None) -> Scan:
-    """Read a volume file, a DICOM folder, zip or file, a list of DICOM files, or an image in memory.
+    """Read a volume file, a DICOM folder, zip or file, a list of DICOM files, or images in memory.
 
     `modality` overrides what the file or its intensities say. `series` picks a DICOM series.
     """
@@ -29,21 +30,28 @@ def read_scan(source: Any, *, modality: Modality | str | None = None, series: st
     if isinstance(source, Scan):
         return _settled(source, given or source.modality, "The scan", in_place=False)
     path = None
-    if isinstance(source, str | os.PathLike) or (isinstance(source, tuple | list) and source):
+    series = None if series is None else str(series)
+    if datasets := _datasets_in(source):
+        from spinemark.reading.dicom.export import export_of
+
+        export = export_of(datasets)
+        volume = export.read(export.choose(series, given))
+    elif isinstance(source, str | os.PathLike) or (isinstance(source, tuple | list) and source):
         files = Path(source) if isinstance(source, str | os.PathLike) else tuple(map(Path, source))
         path = names.name_of(files)
-        volume = read_volume(files, None if series is None else str(series), given)
+        volume = read_volume(files, series, given)
     else:
         volume = _from_memory(source)
 
-    name, warnings = path or "The image", volume.warnings
+    name, doubts = path or "The image", volume.doubts
     if volume.modality not in (None, *Modality) and not given:
         raise ScanError(f"{name} is {unhandled(str(volume.modality))}. Only CT and MR are handled.")
     if given and volume.modality not in (None, given):
-        warnings += (f"The scan was taken as {given}, as asked, though its header says otherwise.",)
+        text = f"The scan was taken as {given}, as asked, though its header says otherwise."
+        doubts += (Doubt("modality_overruled", Scope.SCAN, text),)
     known = given or (Modality(volume.modality) if volume.modality else None)
-    origin = Source(volume.grid(name), path, volume.dicom, volume.notes)
-    scan = Scan(volume.voxels, volume.voxel_to_lps, known or Modality.CT, origin, warnings)
+    origin = Source(volume.grid(name), path, volume.dicom, volume.notes, volume.made_up_slices)
+    scan = Scan(volume.voxels, volume.voxel_to_lps, known or Modality.CT, origin, doubts)
     return _settled(scan, known, name, in_place=True)
 
 
@@ -85,6 +93,13 @@ def _sidecar_modality(path: Path) -> str | None:
     return None
 
 
+def _datasets_in(source: Any) -> list[Any]:
+    """The source as a list of pydicom data sets, if it is one of them or a list of them."""
+    pydicom = sys.modules.get("pydicom")
+    items = list(source) if isinstance(source, tuple | list) else [source]
+    return items if pydicom and all(isinstance(item, pydicom.Dataset) for item in items) else []
+
+
 def _from_memory(image: Any) -> Volume:
     # Whoever holds such an image has imported its library.
     if (sitk := sys.modules.get("SimpleITK")) and isinstance(image, sitk.Image):
@@ -96,8 +111,8 @@ def _from_memory(image: Any) -> Volume:
 
         return from_nibabel(image)
     raise UsageError(
-        f"A scan is a path, a Scan, or a SimpleITK or nibabel image, not {type(image).__name__}. "
-        "For an array, use Scan(voxels, voxel_to_lps, modality)."
+        f"A scan is a path, a Scan, pydicom data sets, or a SimpleITK or nibabel image, "
+        f"not {type(image).__name__}. For an array, use Scan(voxels, voxel_to_lps, modality)."
     )
 
 
@@ -111,20 +126,20 @@ def _settled(scan: Scan, modality: Modality | None, name: object, *, in_place: b
         if voxels.dtype.name not in ("uint8", "int16", "uint16", "float32") or not voxels.dtype.isnative:
             voxels, in_place = voxels.astype(np.float32), True
     values = sample_of(voxels)
-    verdict = judge(values if len(values) else np.zeros(1, np.float32), scan.grid, modality)
-    is_ct = verdict.modality is Modality.CT
-    padded = is_ct and len(values) and values[0] - verdict.offset < _LOWEST_HU
+    judged = judge(values if len(values) else np.zeros(1, np.float32), scan.grid, modality)
+    is_ct = judged.modality is Modality.CT
+    padded = is_ct and len(values) and values[0] - judged.offset < _LOWEST_HU
     undefined = voxels.dtype.kind == "f" and not np.isfinite([voxels.min(), voxels.max()]).all()
 
-    if not in_place and (verdict.offset or padded or undefined):
+    if not in_place and (judged.offset or padded or undefined):
         voxels = voxels.copy("K")
-    voxels = rescaled(voxels, 1.0, -float(verdict.offset))
+    voxels = rescaled(voxels, 1.0, -float(judged.offset))
     if undefined:
         for plane in voxels.T:
             plane[~np.isfinite(plane)] = AIR_HU if is_ct else 0
     if padded:
         np.maximum(voxels, _LOWEST_HU, out=voxels)
-    warnings = tuple(dict.fromkeys(scan.warnings + verdict.warnings))
-    if voxels is scan.voxels and (verdict.modality, warnings) == (scan.modality, scan.warnings):
+    doubts = tuple(dict.fromkeys(scan.doubts + judged.doubts))
+    if voxels is scan.voxels and (judged.modality, doubts) == (scan.modality, scan.doubts):
         return scan
-    return Scan(voxels, scan.voxel_to_lps, verdict.modality, scan.source, warnings)
+    return Scan(voxels, scan.voxel_to_lps, judged.modality, scan.source, doubts)

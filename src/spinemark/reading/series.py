@@ -1,18 +1,15 @@
 """Listing the series of a DICOM export."""
 
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from spinemark.errors import ScanError
 from spinemark.reading.dicom.choice import plane_of, why_unusable
+from spinemark.reading.dicom.descriptions import impersonal
 from spinemark.reading.dicom.export import open_export
-from spinemark.reading.dicom.headers import Fields
 from spinemark.reading.dicom.stacks import Stack, grouped
 from spinemark.reading.modality import unhandled
 from spinemark.reading.volume import reporting_failure
-
-_DATE = r"\d{6,}|\d{4}[-./]\d\d?[-./]\d\d?|\d\d?[-./]\d\d?[-./](?:\d\d){1,2}"
 
 
 @dataclass(frozen=True)
@@ -76,7 +73,7 @@ def _described(stack: Stack, patient: int, chosen: bool) -> SeriesInfo:
     return SeriesInfo(
         stack.key,
         _number(first.header.number),
-        _impersonal(first.description, first.header.fields),
+        impersonal(first.description, first.header.fields),
         first.header.modality,
         plane_of(stack),
         (*first.size, len(stack.frames)),
@@ -84,15 +81,6 @@ def _described(stack: Stack, patient: int, chosen: bool) -> SeriesInfo:
         patient,
         why_unusable(stack),
         chosen,
-    )
-
-
-def _impersonal(description: str, fields: Fields) -> str:
-    """A description is typed by staff, who sometimes put the patient's ID or name, or a date, into it."""
-    words = [fields.text("PatientID"), *re.findall(r"\w{2,}", fields.text("PatientName"))]
-    private = [rf"(?<![^\W_]){re.escape(word)}(?![^\W_])" for word in words if word]
-    return re.sub(
-        "|".join([*private, _DATE]), "…", "".join(filter(str.isprintable, description)), flags=re.IGNORECASE
     )
 
 

@@ -71,7 +71,7 @@ def _sorted_into_studies(place: Path, paths: list[Path]) -> list[tuple[str, str,
     for path in filter(Path.is_file, paths):
         try:
             if starts_like_dicom(first_bytes(path)):
-                study, instance, is_image = _identify(path)
+                study, instance, is_image = _identify(path, place)
                 studies[study][path] = instance
                 with_images |= {study} if is_image else set()
             elif has_suffix(path, DICOM_SUFFIXES):
@@ -91,10 +91,15 @@ def _sorted_into_studies(place: Path, paths: list[Path]) -> list[tuple[str, str,
     return parts
 
 
-def _identify(path: Path) -> tuple[str, str, bool]:
+def _identify(path: Path, place: Path) -> tuple[str, str, bool]:
     from spinemark.reading.dicom.headers import read_header
 
     header = read_header(File.on_disk(path))
     if header is None:
         raise ScanError(f"{path} changed while it was read.")
-    return digest(*header.patient, header.study), header.instance, header.pixels is not None
+    # Anonymisers give everyone the same name and ID, so without a UID only the folder tells studies apart.
+    return (
+        digest(*header.patient, header.study or place.as_posix()),
+        header.instance,
+        header.pixels is not None,
+    )

@@ -7,21 +7,27 @@ from pathlib import Path
 
 import numpy as np
 
+from spinemark.doubts import Doubt, Scope
 from spinemark.errors import ScanError
 from spinemark.scan import DicomSeries, Grid
 
-NO_ORIENTATION = "The file gives no orientation, so head and foot, or front and back, may be mistaken."
+NO_ORIENTATION = Doubt(
+    "no_orientation",
+    Scope.SCAN,
+    "The file gives no orientation, so head and foot, or front and back, may be mistaken.",
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Volume:
     voxels: np.ndarray
     voxel_to_lps: np.ndarray
-    warnings: tuple[str, ...] = ()
+    doubts: tuple[Doubt, ...] = ()
     notes: tuple[str, ...] = ()
     modality: str | None = None
     """DICOM's code for the modality, where the file states it."""
     dicom: DicomSeries | None = None
+    made_up_slices: tuple[int, ...] = ()
 
     def grid(self, name: object) -> Grid:
         try:

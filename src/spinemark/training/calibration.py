@@ -8,40 +8,45 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_expit
 
 from spinemark.cases import Case
-from spinemark.cases.augment import augmented
-from spinemark.cases.stress import STRESSES
+from spinemark.cases.trials import altered
 from spinemark.errors import ModelError
 from spinemark.labels import Labels
 from spinemark.locator import Locator
 from spinemark.metrics import ScanScore, Verdict, score
 from spinemark.model import Model
-from spinemark.numbering.calibration import Calibration
-from spinemark.numbering.count import SIGNS, Count
-from spinemark.numbering.naming import describe
-from spinemark.scan import Modality
+from spinemark.numbering.resolving import count_unedited, resolve
+from spinemark.numbering.signs import SIGNS
+from spinemark.observations import Calibration, Observations
+from spinemark.observing import UNCALIBRATED
 from spinemark.spine import Spine, Status
 from spinemark.training.corpus import Progress, silent
 
-TRIALS = 360
-FEWEST_PATIENTS = 2
-ERRORS_ALLOWED_AMONG_OK = 0.005
-"""Half the 1% that `ok` promises, because the threshold is chosen on these very trials."""
+TRIALS = 1000
+FEWEST_TRIALS = 100
+FEWEST_PATIENTS = 10
+"""Errors come by the patient. With fewer, a model that fails on one in four would often seem faultless."""
+ERRORS_ALLOWED_AMONG_OK = 0.003
+_MOST_TRIALS_A_SCAN = 30
 _THRESHOLDS = (0.95, 0.96, 0.97, 0.98, 0.99, 0.995, 0.998, 0.999)
 _SHRINKAGE = 5.0
+
+Panel = Sequence[tuple[Model, Sequence[Case]]]
+"""Models, each with cases that it was not trained on."""
 
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """One made scan, counted but not yet calibrated."""
+    """One made scan, as a model saw it."""
 
     patient: str
-    kind: str
-    blank: Spine
-    counted: Count | None
+    plain: bool
+    """It is the scan itself."""
+    seen: Observations
     labels: Labels
 
     def judged(self, calibration: Calibration | None) -> tuple[Spine, ScanScore]:
-        spine = describe(self.blank, self.counted, calibration)
+        doubts = tuple(doubt for doubt in self.seen.doubts if doubt != UNCALIBRATED)
+        spine = resolve(replace(self.seen, calibration=calibration, doubts=doubts))
         return spine, score(spine, self.labels)
 
 
@@ -49,60 +54,67 @@ def calibrate(
     model: Model,
     cases: Sequence[Case],
     *,
+    twins: Panel = (),
     seed: int = 0,
     effort: float = 1.0,
     progress: Progress = silent,
 ) -> Model:
-    """The model with a calibration. The cases must be of patients that it was not trained on."""
-    if len({case.patient for case in cases}) < FEWEST_PATIENTS:
-        raise ModelError(f"Calibration needs the scans of at least {FEWEST_PATIENTS} patients.")
-    trials, total = [], len(cases) * _rounds(cases, effort)
-    for trial in run_trials(model, cases, seed, effort):
+    """The model with a calibration. The cases must be of patients that it was not trained on.
+
+    `twins` were trained as the model was, each without some of its patients, which they can so lend.
+    """
+    panel = [(model, cases), *twins]
+    patients = len({case.patient for _, lent in panel for case in lent})
+    if patients < FEWEST_PATIENTS:
+        raise ModelError(
+            f"{patients} patients are too few to calibrate on: it takes at least {FEWEST_PATIENTS}."
+        )
+    trials, total = [], _rounds(panel, effort) * sum(len(lent) for _, lent in panel)
+    for trial in run_trials(panel, seed, effort):
         trials.append(trial)
         progress("calibration", len(trials), total)
     return replace(model, calibration=asdict(fit(trials)))
 
 
-def run_trials(model: Model, cases: Sequence[Case], seed: int = 0, effort: float = 1.0) -> Iterator[Trial]:
-    """Each case as it is, then in turns under a random mix of changes and, for CT, one kind of stress."""
-    locator = Locator(model=model)
-    for index, case in enumerate(cases):
-        stresses = list(STRESSES.items()) if case.scan.modality is Modality.CT else []
-        makers = [("plain", lambda case, rng: case), *(stresses + [("mixed", augmented)] * 6) * TRIALS]
-        for turn, (kind, make) in enumerate(makers[: _rounds(cases, effort)]):
-            made = make(case, np.random.default_rng([seed, index, turn]))
-            blank = Spine.blank(made.scan, locator.method, model.digest)
-            yield Trial(case.patient, kind, blank, locator.count(made.scan), made.labels)
+def run_trials(panel: Panel, seed: int = 0, effort: float = 1.0) -> Iterator[Trial]:
+    """Each case as it is, and then under random mixes of changes."""
+    for member, (model, cases) in enumerate(panel):
+        locator = Locator(model=model)
+        for index, case in enumerate(cases):
+            for turn in range(_rounds(panel, effort)):
+                made = altered(case, np.random.default_rng([seed, member, index, turn])) if turn else case
+                yield Trial(case.patient, not turn, locator.locate(made.scan).observations, made.labels)
 
 
 def fit(trials: Sequence[Trial]) -> Calibration:
     """A logistic regression on the signs, then the lowest threshold that keeps `ok` scans right."""
-    rows = [
-        (signs, verdict is Verdict.RIGHT, 1 / len(trial.counted.names))
-        for trial in trials
-        if trial.counted
-        for signs, verdict in zip(trial.counted.signs(), trial.judged(None)[1].verdicts, strict=True)
-        if verdict in (Verdict.RIGHT, Verdict.MISNAMED)
-    ]
+    rows = []
+    for trial in trials:
+        signs = count_unedited(trial.seen).signs
+        for n, verdict in enumerate(verdicts := trial.judged(None)[1].verdicts):
+            if signs and verdict is not Verdict.UNKNOWN:
+                rows.append(([signs[name][n] for name in SIGNS], verdict is Verdict.RIGHT, 1 / len(verdicts)))
     if not rows:
         raise ModelError("The model names no vertebra in these scans, so it cannot be calibrated on them.")
     weights, bias = _regress(*(np.array(column) for column in zip(*rows, strict=True)))
+    lenient = Calibration(dict(zip(SIGNS, weights.round(4).tolist(), strict=True)), round(bias, 4), 0.0)
+
+    passed = [
+        (min(vertebra.probability for vertebra in spine), scored.misnamed)
+        for spine, scored in (trial.judged(lenient) for trial in trials)
+        if spine.status is Status.OK
+    ]
     for threshold in _THRESHOLDS:
-        calibration = Calibration(
-            dict(zip(SIGNS, weights.round(4).tolist(), strict=True)), round(bias, 4), threshold
-        )
-        passed = [
-            result
-            for _, result in (trial.judged(calibration) for trial in trials)
-            if result.status is Status.OK
-        ]
-        if sum(result.misnamed for result in passed) <= ERRORS_ALLOWED_AMONG_OK * len(passed):
-            return calibration
-    return replace(calibration, threshold=1.0)
+        wrong = [misnamed for least, misnamed in passed if least >= threshold]
+        if sum(wrong) <= ERRORS_ALLOWED_AMONG_OK * len(wrong):
+            return replace(lenient, threshold=threshold)
+    return replace(lenient, threshold=1.0)
 
 
-def _rounds(cases: Sequence[Case], effort: float) -> int:
-    return min(max(2, round(effort * TRIALS / len(cases))), round(effort * 30) + 2)
+def _rounds(panel: Panel, effort: float) -> int:
+    """How many trials each scan gives."""
+    scans = sum(len(cases) for _, cases in panel)
+    return int(np.clip(np.ceil(max(effort * TRIALS, FEWEST_TRIALS) / scans), 2, _MOST_TRIALS_A_SCAN))
 
 
 def _regress(signs: np.ndarray, right: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, float]:

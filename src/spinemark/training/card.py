@@ -7,6 +7,7 @@ import shlex
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from spinemark.training.corpus import Corpus
 
 _MARK = "<!-- A spinemark model card, rendered from the model file beside it. -->"
-_STANDARD = ("version", "commands", "seed", "training", "data", "credit", "figures", "patients")
+_STANDARD = ("version", "commands", "seed", "training", "data", "credit", "figures", "scans")
 
 
 def describe_data(corpus: Corpus) -> list[dict[str, Any]]:
@@ -45,11 +46,11 @@ def describe_data(corpus: Corpus) -> list[dict[str, Any]]:
 def command_line(words: list[str], manifest: Path, options: Mapping[str, object]) -> str:
     """The command that repeats a run, without the folders of the machine that it ran on."""
     manifest = manifest.absolute()
-    tail = f"{manifest.parent.name}/{manifest.name}" if manifest.is_file() else manifest.name
-    parts = ["spinemark", shlex.join(words), f"$DATA/{shlex.quote(tail)}"]
-    for option, value in options.items():
-        if value is not None and value is not False:
-            parts.append(option if value is True else shlex.join([option, str(value)]))
+    parts = ["spinemark", shlex.join(words), f"$DATA/{shlex.quote(manifest.name)}"]
+    for option, given in options.items():
+        for value in given if isinstance(given, list) else [given]:
+            if value is not None and value is not False:
+                parts.append(option if value is True else shlex.join([option, str(value)]))
     return " ".join(parts)
 
 
@@ -77,7 +78,8 @@ def check_output(output: Path) -> None:
 
 def write_model(model: Model, output: Path) -> Model:
     """Save a model and its card. The model that comes back has the file's digest."""
-    model.save(output)
+    # A card of format 1 has digests of patient IDs, and a short ID can be guessed from its digest.
+    replace(model, card={key: value for key, value in model.card.items() if key != "patients"}).save(output)
     saved = Model.load(output)
     with whole_file(card_path(output)) as partial:
         partial.write_text("\n\n".join(_paragraphs(saved, output.name)) + "\n", encoding="utf-8")

@@ -7,9 +7,12 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import overload
 
+import numpy as np
+
 from spinemark.cases import Case, load_case
 from spinemark.errors import LabelError, SpinemarkError, UsageError
 from spinemark.model import Model
+from spinemark.observations import ScanRecord
 from spinemark.reading.manifest import Entry, read_manifest
 from spinemark.scan import Modality
 
@@ -52,15 +55,19 @@ def of_modality(entries: Sequence[Entry], modality: Modality | None) -> list[Ent
     return chosen
 
 
-def patient_digest(patient: str) -> str:
-    """What a card keeps of a patient, to recognise them later without naming them."""
-    return hashlib.sha256(patient.encode()).hexdigest()[:16]
+def fold_of(entries: Sequence[Entry], fold: int, folds: int, seed: int = 0) -> list[Entry]:
+    """The rows of one of so many random parts, counted from 1, that share no patient."""
+    patients = sorted({entry.patient for entry in entries})
+    if len(patients) < folds:
+        raise UsageError(f"{folds} folds need at least {folds} patients, but there are {len(patients)}.")
+    chosen = {patients[n] for n in np.random.default_rng(seed).permutation(len(patients))[fold - 1 :: folds]}
+    return [entry for entry in entries if entry.patient in chosen]
 
 
-def seen_patients(model: Model, patients: Iterable[str]) -> list[str]:
-    """Those of `patients` that the model was trained on."""
-    trained_on = set(model.card.get("patients", ()))
-    return sorted({patient for patient in patients if patient_digest(patient) in trained_on})
+def was_trained_on(model: Model, patient: str, fingerprint: str) -> bool:
+    """A card keeps each scan's fingerprint, which gives no ID away. Format 1 kept digests of IDs."""
+    digest = hashlib.sha256(patient.encode()).hexdigest()[:16]
+    return fingerprint in model.card.get("scans", ()) or digest in model.card.get("patients", ())
 
 
 class Corpus(Sequence[Case]):
@@ -76,6 +83,7 @@ class Corpus(Sequence[Case]):
         rows = of_modality(list(entries), modality)
         self.entries: list[Entry] = []
         self.vertebrae: list[int] = []
+        self.fingerprints: list[str] = []
         self._kept: list[Case | None] = []
         found, held_bytes = set(), 0
         for done, entry in enumerate(rows, 1):
@@ -86,6 +94,7 @@ class Corpus(Sequence[Case]):
                 held_bytes += case.scan.voxels.nbytes
                 self.entries.append(entry)
                 self.vertebrae.append(len(case.labels.vertebrae))
+                self.fingerprints.append(ScanRecord.of(case.scan).fingerprint)
                 self._kept.append(case if held_bytes <= KEPT_BYTES else None)
             if len(found) > 1:
                 raise UsageError("The manifest holds both CT and MR. Choose one with --modality.")

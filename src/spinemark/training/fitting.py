@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import math
+import re
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,7 +17,7 @@ from spinemark.model import SHIPPED, Model
 from spinemark.scan import Modality
 from spinemark.training.card import check_output, command_line, describe_data, write_model
 from spinemark.training.checkpoints import checkpoint_folder, checkpoints, holds_progress
-from spinemark.training.corpus import Corpus, Progress, in_split, patient_digest, read_rows, silent
+from spinemark.training.corpus import Corpus, Progress, fold_of, in_split, read_rows, silent
 
 _TORCH_METHOD = "net"
 
@@ -33,16 +34,19 @@ def train(
     threads: int | None = None,
     fine_tune: bool = False,
     start_from: str | Path | None = None,
+    leave_out: str | None = None,
     credit: Sequence[str] = (),
     progress: Progress = silent,
 ) -> Model:
     """Train on the manifest's `train` rows, or on all where it has no splits. Write the model and its card.
 
-    `fine_tune` starts from the shipped weights, and `start_from` from a model file.
+    `fine_tune` starts from the shipped weights, and `start_from` from a model file. `leave_out="1/3"` leaves
+    out the first of three folds of the patients, which makes a twin for `calibrate`.
     """
     manifest, output = Path(manifest), Path(output)
     method = method_named(method).trained_as or method
     check_trainable(method, effort)
+    fold = _parse_fold(leave_out) if leave_out else None
     if (fine_tune or start_from) and method != _TORCH_METHOD:
         raise UsageError(f"Only {_TORCH_METHOD} can start from another model; {method} is trained afresh.")
     if fine_tune and start_from:
@@ -54,6 +58,9 @@ def train(
     if parent and parent.modality is not wanted:
         raise UsageError(f"{start_from} is a model for {parent.modality}, not {wanted}.")
     entries = in_split(read_rows(manifest, scheme), None, "train")
+    if fold:
+        left_out = fold_of(entries, *fold)
+        entries = [entry for entry in entries if entry not in left_out]
     check_output(output)
 
     threads = threads or available_cores()
@@ -69,15 +76,17 @@ def train(
         "--effort": f"{effort:g}",
         "--fine-tune": fine_tune,
         "--start-from": start_from and Path(start_from).name,
+        "--leave-out": leave_out,
+        "--threads": threads,
+        "--credit": list(credit),
     }
     command = command_line(["train", method], manifest, words)
     inherited = parent.card if parent else {}
-    patients = sorted({patient_digest(entry.patient) for entry in corpus.entries})
 
     folder = checkpoint_folder(output)
     resumed = holds_progress(folder)
     recipe = {"method": method, "seed": seed, "effort": effort, "parent": parent and parent.digest}
-    with checkpoints(folder, recipe | {"patients": patients, "vertebrae": corpus.vertebrae}):
+    with checkpoints(folder, recipe | {"scans": corpus.fingerprints, "vertebrae": corpus.vertebrae}):
         model = method_named(method).fit(corpus, FitOptions(seed, effort, threads, parent, folder, progress))
         card = {
             **model.card,
@@ -94,11 +103,18 @@ def train(
             "data": describe_data(corpus),
             "credit": list(dict.fromkeys([*inherited.get("credit", ()), *credit])),
             "figures": [],
-            "patients": sorted({*patients, *inherited.get("patients", ())}),
+            "scans": sorted({*corpus.fingerprints, *inherited.get("scans", ())}),
         }
         # Weights carry their data's licences with them.
         card["data"] += [row for row in inherited.get("data", ()) if row not in card["data"]]
         return write_model(replace(model, calibration=None, card=card), output)
+
+
+def _parse_fold(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d+)/(\d+)", text.strip())
+    if not match or not 1 <= int(match[1]) <= int(match[2]) or int(match[2]) < 2:
+        raise UsageError(f"{text!r} is not a fold. Write 1/3 for the first of three.")
+    return int(match[1]), int(match[2])
 
 
 def check_effort(effort: float) -> None:

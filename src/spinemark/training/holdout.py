@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from spinemark import metrics
-from spinemark.errors import UsageError
+from spinemark.cases import Case
+from spinemark.errors import SpinemarkError, UsageError
 from spinemark.locator import Locator
 from spinemark.model import Model
+from spinemark.observations import ScanRecord
+from spinemark.reading.manifest import Entry
 from spinemark.training import calibration
 from spinemark.training.card import check_output, command_line, write_model
 from spinemark.training.corpus import (
     Corpus,
     Progress,
     in_split,
+    load_row,
     of_modality,
     read_rows,
-    seen_patients,
     silent,
+    was_trained_on,
 )
 from spinemark.training.fitting import check_effort
 
@@ -29,26 +35,33 @@ def calibrate_file(
     output: str | Path | None = None,
     *,
     split: str | None = None,
+    twins: Sequence[str | Path] = (),
     scheme: str | None = None,
     seed: int = 0,
     effort: float = 1.0,
     progress: Progress = silent,
 ) -> Model:
-    """Calibrate on `split` (by default `valid`, or all rows if there are no splits), by default in place."""
+    """Calibrate on `split` (by default `valid`, or all rows if there are no splits), by default in place.
+
+    `twins` are models that `train` made with `leave_out`. Each lends the `train` rows that it left out.
+    """
     path, manifest = Path(path), Path(manifest)
     target = Path(output or path)
     model = Model.load(path)
-    entries = of_modality(in_split(read_rows(manifest, scheme), split), model.modality)
-    if seen := seen_patients(model, (entry.patient for entry in entries)):
-        raise UsageError(
-            f"The model was trained on {len(seen)} of these patients, such as {seen[0]}. "
-            "Calibrated on them, it would be too sure of itself: use a split that it has not seen."
-        )
+    rows = read_rows(manifest, scheme)
+    entries = of_modality(in_split(rows, split), model.modality)
     check_effort(effort)
     check_output(target)
 
     corpus = Corpus(entries, model.modality, progress)
-    model = calibration.calibrate(model, corpus, seed=seed, effort=effort, progress=progress)
+    if seen := _seen_patients(model, corpus, rows):
+        raise UsageError(
+            f"The model was trained on {len(seen)} of these patients, such as {min(seen)}. "
+            "Calibrated on them, it would be too sure of itself: use a split that it has not seen."
+        )
+    training = Corpus(in_split(rows, "train"), model.modality, progress) if twins else None
+    lent = [_lent_by(Path(twin), model, training) for twin in twins if training]
+    model = calibration.calibrate(model, corpus, twins=lent, seed=seed, effort=effort, progress=progress)
     locator, scores = Locator(model=model), []
     for case in corpus:
         scores.append(metrics.score(locator.locate(case.scan), case.labels))
@@ -56,10 +69,39 @@ def calibrate_file(
 
     used = entries[0].split
     words = {"--split": used, "--scheme": scheme, "--seed": seed, "--effort": f"{effort:g}"}
-    command = command_line(["calibrate", path.name], manifest, words | {"-o": output and target.name})
+    names = {"--twin": [Path(twin).name for twin in twins], "-o": output and target.name}
+    command = command_line(["calibrate", path.name], manifest, words | names)
+    of_twins = [line for twin, _ in lent for line in twin.card.get("commands", ())]
     card = {
         **model.card,
-        "commands": [*model.card.get("commands", ()), command],
+        "commands": list(dict.fromkeys([*model.card.get("commands", ()), *of_twins, command])),
         "figures": [{"on": f"the {used} split" if used else manifest.name, **metrics.figures(scores)}],
     }
     return write_model(replace(model, card=card), target)
+
+
+def _seen_patients(model: Model, corpus: Corpus, rows: Sequence[Entry] = ()) -> set[str]:
+    """Those that the model was trained on: by these scans, or by others of theirs among the `train` rows."""
+    scans = [
+        (entry.patient, fingerprint)
+        for entry, fingerprint in zip(corpus.entries, corpus.fingerprints, strict=True)
+    ]
+    patients = {patient for patient, _ in scans}
+    for entry in rows:
+        if entry.split == "train" and entry.patient in patients and entry not in corpus.entries:
+            with suppress(SpinemarkError):
+                scans.append((entry.patient, ScanRecord.of(load_row(entry).scan).fingerprint))
+    return {patient for patient, fingerprint in scans if was_trained_on(model, patient, fingerprint)}
+
+
+def _lent_by(path: Path, model: Model, training: Corpus) -> tuple[Model, list[Case]]:
+    twin = Model.load(path)
+    if (twin.method, twin.modality) != (model.method, model.modality):
+        raise UsageError(f"{path} is no twin of this model: it is a {twin.method} model for {twin.modality}.")
+    seen = _seen_patients(twin, training)
+    cases = [training[n] for n, entry in enumerate(training.entries) if entry.patient not in seen]
+    if not cases or not seen:
+        raise UsageError(
+            f"{path} is no twin of this model: make one from this manifest, with train --leave-out."
+        )
+    return twin, cases

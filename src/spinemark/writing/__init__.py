@@ -2,6 +2,6 @@
 
 from spinemark.writing.formats import FORMATS, check_formats
 from spinemark.writing.outputs import Written, rewrite_outputs, write_outputs
-from spinemark.writing.stems import is_output
+from spinemark.writing.ownership import is_output
 
 __all__ = ["FORMATS", "Written", "check_formats", "is_output", "rewrite_outputs", "write_outputs"]

@@ -2,15 +2,26 @@
 
 from __future__ import annotations
 
+import os
 import pkgutil
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from spinemark.errors import UsageError
+from spinemark.anatomy import LEVELS
+from spinemark.errors import OutputError, UsageError
+from spinemark.measures.slices import parse_range
 from spinemark.scan import Scan
 from spinemark.spine import Spine
-from spinemark.writing.seal import Seal
+
+RESULT = ".json"
+_LEVEL = f"(?:{'|'.join(LEVELS)})"
+EXTRACT_SUFFIX = re.compile(rf"_({_LEVEL}(?:-{_LEVEL})?)\.nii\.gz$")
+
+
+class Unwritable(OutputError):
+    """One file cannot be made for this result. That costs a note, and no other file."""
 
 
 @dataclass(frozen=True)
@@ -20,15 +31,15 @@ class Format:
     suffix: str
     encoder: str
     needs_scan: bool = False
-    """The encoder takes the scan too or, in its place, the file that it wrote before."""
+    """The encoder also takes the scan and the file's earlier version, of which one may be None."""
 
-    def encode(self, spine: Spine, seal: Seal, source: Scan | Path) -> bytes:
+    def encode(self, spine: Spine, scan: Scan | None, earlier: Path | None) -> bytes:
         encoder = pkgutil.resolve_name(f"{__package__}.{self.encoder}")
-        return encoder(spine, seal, source) if self.needs_scan else encoder(spine, seal)
+        return encoder(spine, scan, earlier) if self.needs_scan else encoder(spine)
 
 
 FORMATS = {
-    "json": Format(".json", "result:encode_result"),
+    "json": Format(RESULT, "result:encode_result"),
     "png": Format(".png", "picture:encode_png", needs_scan=True),
     "csv": Format(".csv", "tables:encode_csv"),
     "slicer": Format(".mrk.json", "points:encode_slicer"),
@@ -36,7 +47,8 @@ FORMATS = {
     "sr": Format("_sr.dcm", "report:encode_report", needs_scan=True),
     "labelmap": Format("_labelmap.nii.gz", "volumes:encode_labelmap"),
 }
-BY_SUFFIX = {form.suffix: form for form in FORMATS.values()}
+BY_SUFFIX = {form.suffix: form for form in FORMATS.values() if form.suffix != RESULT}
+"""The formats that are made from a result."""
 
 
 def check_formats(formats: str | Iterable[str], scan: Scan | None = None) -> tuple[str, ...]:
@@ -46,11 +58,24 @@ def check_formats(formats: str | Iterable[str], scan: Scan | None = None) -> tup
     for name in names or ("",):
         if name not in FORMATS:
             raise UsageError(f"{name!r} is not a format. The formats are {', '.join(FORMATS)}.")
-    if scan is not None and "sr" in names:
-        if scan.source.dicom is None:
-            name = scan.source.path.name if scan.source.path else "this scan"
-            raise UsageError(f"The format sr refers to a DICOM study, and {name} is not DICOM.")
-        from spinemark.writing.report import check_references
-
-        check_references([image.header for image in scan.source.dicom.slices])
+    if scan is not None and "sr" in names and scan.source.dicom is None:
+        name = scan.source.path.name if scan.source.path else "this scan"
+        raise UsageError(f"The format sr refers to a DICOM study, and {name} is not DICOM.")
     return names
+
+
+def suffixes_for(formats: Iterable[str], extract: Iterable[str]) -> list[str]:
+    extracts = (f"_{'-'.join(parse_range(levels))}.nii.gz" for levels in extract)
+    return list(dict.fromkeys([*(FORMATS[name].suffix for name in formats), *extracts]))
+
+
+def is_suffix(text: str) -> bool:
+    """Whether a file that is made from a result can end so."""
+    return text in BY_SUFFIX or bool(EXTRACT_SUFFIX.fullmatch(text))
+
+
+def suffixes_at(base: Path) -> list[str]:
+    """Those with which there is a file, whoever wrote it. `base` is a path without a suffix."""
+    names = os.listdir(base.parent)  # noqa: PTH208 (a cohort's folder is large, and Path objects are slow)
+    rests = sorted(name.removeprefix(base.name) for name in names if name.startswith(base.name))
+    return [rest for rest in rests if is_suffix(rest) and base.with_name(base.name + rest).is_file()]

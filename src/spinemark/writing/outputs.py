@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterable, Mapping
-from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable
+from contextlib import nullcontext
+from dataclasses import dataclass
 from pathlib import Path
 
 from spinemark.errors import OutputError
-from spinemark.files import whole_file
-from spinemark.measures.slices import extract as extracted
-from spinemark.measures.slices import parse_range
+from spinemark.files import free_name
 from spinemark.scan import Scan
-from spinemark.spine import Point, Spine
-from spinemark.writing.formats import BY_SUFFIX, FORMATS, check_formats
-from spinemark.writing.result import load_result
-from spinemark.writing.seal import Seal, sealed
-from spinemark.writing.stems import free_stem, sealed_files
+from spinemark.spine import Spine
+from spinemark.store import Store, checksum
+from spinemark.writing.extracts import encode_extract
+from spinemark.writing.formats import BY_SUFFIX, FORMATS, RESULT, Unwritable, check_formats, suffixes_for
+from spinemark.writing.ownership import Place, origin_of
+from spinemark.writing.result import encode_result
+
+_Contents = dict[str, bytes | Unwritable]
+"""By suffix: each file's content, or why it has none."""
 
 
 @dataclass(frozen=True)
@@ -38,103 +40,87 @@ def write_outputs(
     extract: Iterable[str] = (),
     *,
     taken: Collection[str] = (),
+    origin: str | None = None,
+    locked: bool = False,
 ) -> Written:
     """Write `folder/<stem>.json` and the like, and the slices or ranges named in `extract`.
 
     If that would replace anything but our own uncorrected result for this scan, or if the stem is one of
-    those `taken`, the files get another stem.
+    those `taken`, the files get another stem. `origin` is that of a stored result which is known to be this
+    scan's. `locked` says that the caller holds the folder's lock.
     """
-    folder, seal = Path(folder), Seal.of(spine, scan.source.path)
-    suffixes = [FORMATS[name].suffix for name in check_formats(formats, scan)]
-    suffixes += [f"_{'-'.join(parse_range(levels))}.nii.gz" for levels in extract]
-    contents = {suffix: _encode(suffix, spine, seal, scan) for suffix in suffixes}
+    wanted = suffixes_for(check_formats(formats, scan), extract)
+    contents = {suffix: _encoded(suffix, spine, scan) for suffix in wanted if suffix != RESULT}
+    needed = [suffix for suffix in wanted if not isinstance(contents.get(suffix), Unwritable)]
+    others = {name.casefold() for name in taken}
 
-    free, cause = free_stem(folder, stem, [key for key in contents if contents[key]], seal, taken)
-    notes = [f"{cause}, so the new files are named {free}."] if cause else []
-    ours = sealed_files(folder, free)
-    if any(old.scan != seal.scan for old in ours.values()):
-        notes.append(f"The scan has changed since {free} was written, so that result is replaced.")
+    with nullcontext(Store(Path(folder))) if locked else Store.open(Path(folder)) as store:
 
-    # Files of an earlier run that were not asked for again must not contradict the new ones.
-    stale = [suffix for suffix, old in ours.items() if old.result != seal.result and suffix not in contents]
-    contents |= {suffix: _encode(suffix, spine, seal, scan) for suffix in stale}
-    notes += [_not_in_view(suffix, spine) for suffix, content in contents.items() if not content]
-    files = {folder / f"{free}{suffix}": data for suffix, data in contents.items() if data or suffix in ours}
-    return Written(free, _commit(files, last=folder / f"{free}.json"), tuple(notes))
+        def obstacle(name: str) -> str | None:
+            if name.casefold() in others:
+                return f"Another input is also called {name}"
+            return Place.at(store, name).obstacle(spine, origin or origin_of(scan), needed)
+
+        place, notes = Place.at(store, free_name(stem, obstacle)), []
+        if place.stem != stem:
+            notes.append(f"{obstacle(stem)}, so the new files are named {place.stem}.")
+        if place.stored and place.stored.spine.scan.fingerprint != spine.scan.fingerprint:
+            notes.append(f"The scan has changed since {place.stem} was written, so that result is replaced.")
+        # Files of an earlier run that were not asked for again must not contradict the new ones.
+        if place.stored and place.stored.spine != spine:
+            contents |= {
+                suffix: _encoded(suffix, spine, scan) for suffix in place.listed if suffix not in contents
+            }
+        return _write_set(place, spine, origin_of(scan), contents, wanted, notes)
 
 
-def rewrite_outputs(spine: Spine, json_path: str | os.PathLike[str]) -> Written:
-    """Replace a result by its correction, and bring the files beside it into line, without the scan."""
-    json_path = Path(json_path)
-    before, found = load_result(json_path), Seal.read(json_path)
-    seal = replace(Seal.of(spine), place=found.place) if found else Seal.of(spine)
-    if before.scan.fingerprint != spine.scan.fingerprint:
-        raise OutputError(f"{json_path} is the result of another scan, and was not replaced.")
-
-    files: dict[Path, bytes | None] = {json_path: FORMATS["json"].encode(spine, seal, json_path)}
+def rewrite_outputs(
+    store: Store, stem: str, spine: Spine, scan: Scan | None = None, more: Iterable[str] = ()
+) -> Written:
+    """Replace a result by its correction, and bring its files into line. The scan allows `more`."""
+    place = Place.at(store, stem)
+    if place.stored is None or place.stored.spine.scan.fingerprint != spine.scan.fingerprint:
+        raise OutputError(f"{place.path(RESULT)} is the result of another scan, and was not replaced.")
+    before = place.stored.spine
+    contents: _Contents = {}
     notes = []
-    for suffix, old in sealed_files(json_path.parent, json_path.stem).items():
-        path = json_path.with_name(json_path.stem + suffix)
-        if suffix == ".json" or old.scan != seal.scan:
-            continue
-        if old.edited:
-            notes.append(f"{path.name} has been edited, so it is left as it is, with the old names.")
-        elif suffix in BY_SUFFIX:
-            files[path] = BY_SUFFIX[suffix].encode(spine, seal, path)
-        elif _bodies(_ends(suffix), spine) != _bodies(_ends(suffix), before):
-            files[path] = None
+    for suffix in dict.fromkeys([*(place.listed if before != spine else ()), *more]):
+        path = place.path(suffix)
+        if place.is_in_the_way(suffix):
             notes.append(
-                f"{path.name} showed the wrong level and is removed. "
-                f"To cut it again, run locate with --anchor and --extract {'-'.join(_ends(suffix))}."
+                f"{path.name} has been edited, or is not ours, so it is left as it is, with its old names."
             )
-        else:
-            files[path] = seal.put_on(path.read_bytes())
-        if path in files and suffix == FORMATS["sr"].suffix:
-            notes.append(f"{path.name} is a new DICOM object: send it wherever the old one went.")
-    return Written(json_path.stem, _commit(files, last=json_path), tuple(notes))
+        elif suffix != RESULT and (before != spine or not path.exists()):
+            contents[suffix] = _encoded(suffix, spine, scan, path if path.exists() else None, before)
+            if suffix == FORMATS["sr"].suffix and path.exists() and isinstance(contents[suffix], bytes):
+                notes.append(f"{path.name} is a new DICOM object: send it wherever the old one went.")
+    return _write_set(place, spine, place.stored.origin, contents, [RESULT], notes)
 
 
-def _encode(suffix: str, spine: Spine, seal: Seal, scan: Scan) -> bytes | None:
-    """The content of one file. None for an extract that is not in view."""
-    if suffix in BY_SUFFIX:
-        return BY_SUFFIX[suffix].encode(spine, seal, scan)
-    if not all(end in spine for end in _ends(suffix)):
-        return None
-    from spinemark.writing.volumes import encode_nifti
-
-    part = extracted(spine, scan, "-".join(_ends(suffix)))
-    return encode_nifti(part.voxels, part.grid, spine, seal)
-
-
-def _ends(extract_suffix: str) -> tuple[str, ...]:
-    return parse_range(extract_suffix.removeprefix("_").removesuffix(".nii.gz"))
-
-
-def _bodies(levels: Iterable[str], spine: Spine) -> list[Point | None]:
-    return [spine[level].center if level in spine else None for level in levels]
-
-
-def _not_in_view(suffix: str, spine: Spine) -> str:
-    missing = [end for end in dict.fromkeys(_ends(suffix)) if end not in spine]
-    named = f"the levels found are {', '.join(spine.levels)}" if spine.levels else "no level is named"
-    verb = "is" if len(missing) == 1 else "are"
-    return (
-        f"{'-'.join(_ends(suffix))} was not extracted: {' and '.join(missing)} {verb} not in view; {named}."
-    )
-
-
-def _commit(files: Mapping[Path, bytes | None], last: Path) -> tuple[Path, ...]:
-    """Write all the files before any takes its name, and name `last` last. None removes a file."""
-    contents = {path: content for path, content in files.items() if content is not None}
-    new = [path for path in contents if not os.path.lexists(path)]
+def _encoded(
+    suffix: str, spine: Spine, scan: Scan | None, earlier: Path | None = None, before: Spine | None = None
+) -> bytes | Unwritable:
+    """`earlier` is the file that was written for the result `before`, which stands in for the scan."""
     try:
-        with ExitStack() as stack:
-            for path in sorted(contents, key=lambda path: path != last):  # The stack unwinds in reverse.
-                stack.enter_context(whole_file(path)).write_bytes(sealed(contents[path]))
-            for path in files.keys() - contents.keys():
-                path.unlink(missing_ok=True)
-    except OutputError:
-        for path in filter(os.path.lexists, new):
-            path.unlink()
-        raise
-    return tuple(contents)
+        if suffix in BY_SUFFIX:
+            return BY_SUFFIX[suffix].encode(spine, scan, earlier)
+        return encode_extract(suffix, spine, scan, earlier, before)
+    except Unwritable as cause:
+        return cause
+
+
+def _write_set(
+    place: Place, spine: Spine, origin: str | None, contents: _Contents, wanted: list[str], notes: list[str]
+) -> Written:
+    made = {suffix: content for suffix, content in contents.items() if isinstance(content, bytes)}
+    unmade = {suffix: cause for suffix, cause in contents.items() if isinstance(cause, Unwritable)}
+    listed = {suffix: known for suffix, known in place.listed.items() if suffix not in unmade}
+    result = encode_result(spine, origin, listed | {suffix: checksum(data) for suffix, data in made.items()})
+    if RESULT in wanted or place.has_result_file:
+        made[RESULT] = result  # Last, for a program that waits for it.
+
+    files: dict[Path, bytes | None] = {place.kept_copy: result}
+    files |= {place.path(suffix): None for suffix in unmade if place.is_ours(suffix)}
+    place.store.commit(files | {place.path(suffix): content for suffix, content in made.items()})
+    paths = (place.path(suffix) for suffix in dict.fromkeys([*wanted, *made]) if suffix in made)
+    return Written(place.stem, tuple(paths), (*notes, *map(str, unmade.values())))

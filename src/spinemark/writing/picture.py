@@ -12,12 +12,12 @@ from spinemark.scan import Modality, Scan
 from spinemark.spine import Spine, Status, Vertebra
 from spinemark.writing.backdrop import Backdrop
 from spinemark.writing.pen import GREY, INK, WHITE, Colour, Pen, wrapped
-from spinemark.writing.seal import PNG_KEYWORD, Seal
 from spinemark.writing.views import View
 
 SURE_PROBABILITY = 0.95
 _GREEN, _AMBER, _BLUE, _PINK = (94, 224, 160), (255, 190, 60), (120, 190, 255), (255, 120, 200)
-_STATUS_COLOURS = {Status.OK: _GREEN, Status.REVIEW: _AMBER, Status.NO_SPINE: (255, 125, 115)}
+_RED = (255, 125, 115)
+_STATUS_COLOURS = {Status.OK: _GREEN, Status.REVIEW: _AMBER, Status.NO_SPINE: _RED, Status.REJECTED: _RED}
 _MARGIN, _LINE, _NARROWEST = 14, 20, 520
 _TEXT, _SMALL = 15, 12
 
@@ -27,11 +27,10 @@ def draw(spine: Spine, scan: Scan, labels: Labels | None = None) -> Image.Image:
     return annotate(spine, Backdrop.of(spine, scan, labels.centers_lps if labels else ()), labels)
 
 
-def encode_png(spine: Spine, seal: Seal, source: Scan | Path) -> bytes:
+def encode_png(spine: Spine, scan: Scan | None, earlier: Path | None) -> bytes:
     """The `png` format, from the scan or from an earlier picture of it."""
-    backdrop = Backdrop.of(spine, source) if isinstance(source, Scan) else Backdrop.read(source)
+    backdrop = Backdrop.of(spine, scan) if scan else Backdrop.read(earlier or Path())
     info = PngImagePlugin.PngInfo()
-    info.add_text(PNG_KEYWORD, str(seal))
     info.add_text("Description", f"Status {spine.status}. Levels: {' '.join(spine.tags) or 'none'}.")
     backdrop.add_to(info)
     content = io.BytesIO()
@@ -84,9 +83,9 @@ def _remarks(spine: Spine) -> list[tuple[str, Colour]]:
         ]
         how = f", in which the body marked {changes[0][0]} is {changes[0][1]}" if changes else ""
         remarks.append((f"Runner-up ({other.probability:.0%}): {_run(other.levels)}{how}.", WHITE))
-    if spine.corrections:
-        remarks.append(("A user has set or confirmed the numbering.", WHITE))
-    return remarks
+    if spine.corrected and spine.status is not Status.REJECTED:
+        remarks.append((f"A user has {'accepted' if spine.reviewed else 'corrected'} this result.", WHITE))
+    return remarks + [(note, WHITE) for note in spine.notes]
 
 
 def _key(spine: Spine, labels: Labels | None) -> str:
@@ -101,7 +100,7 @@ def _key(spine: Spine, labels: Labels | None) -> str:
 
 
 def _is_partial(vertebra: Vertebra) -> bool:
-    return vertebra.at_edge or vertebra.evidence.inferred
+    return vertebra.at_edge or vertebra.inferred
 
 
 def _mark_frame(pen: Pen, view: View, height: int) -> None:

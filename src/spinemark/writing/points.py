@@ -4,7 +4,6 @@ import json
 
 from spinemark.anatomy import VERSE_NUMBERS
 from spinemark.spine import Spine, Status
-from spinemark.writing.seal import Seal
 
 _SLICER_SCHEMA = (
     "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/Resources/Schema/"
@@ -13,19 +12,19 @@ _SLICER_SCHEMA = (
 _GREEN, _AMBER = [0.3, 0.85, 0.55], [1.0, 0.75, 0.2]
 
 
-def encode_slicer(spine: Spine, seal: Seal) -> bytes:
+def encode_slicer(spine: Spine) -> bytes:
     """A point list, locked so that a stray drag moves nothing, and amber unless the status is `ok`."""
     verdict = " ".join([f"status {spine.status}.", *spine.reasons])
     points = [
         {
-            "id": str(n),
+            "id": str(vertebra.id),
             "label": tag,
             "description": f"Probability {vertebra.probability:.2f}, {verdict}",
             "position": list(vertebra.center),
             "locked": True,
             "positionStatus": "defined",
         }
-        for n, (tag, vertebra) in enumerate(zip(spine.tags, spine, strict=True), 1)
+        for tag, vertebra in zip(spine.tags, spine, strict=True)
     ]
     markup = {
         "type": "Fiducial",
@@ -33,10 +32,10 @@ def encode_slicer(spine: Spine, seal: Seal) -> bytes:
         "controlPoints": points,
         "display": {"selectedColor": _GREEN if spine.status is Status.OK else _AMBER},
     }
-    return _encoded({"@schema": _SLICER_SCHEMA, "markups": [markup]} | _verdict(spine, seal))
+    return _encoded({"@schema": _SLICER_SCHEMA, "markups": [markup]} | _status(spine))
 
 
-def encode_verse(spine: Spine, seal: Seal) -> bytes:
+def encode_verse(spine: Spine) -> bytes:
     """The named centres as fractional indices on the input file's own axes."""
     from nibabel.orientations import aff2axcodes
 
@@ -46,11 +45,11 @@ def encode_verse(spine: Spine, seal: Seal) -> bytes:
         for v in spine
         if v.level
     ]
-    return _encoded([{"direction": direction} | _verdict(spine, seal), *centroids])
+    return _encoded([{"direction": direction} | _status(spine), *centroids])
 
 
-def _verdict(spine: Spine, seal: Seal) -> dict[str, object]:
-    return {"status": spine.status, "reasons": spine.reasons, "seal": str(seal)}
+def _status(spine: Spine) -> dict[str, object]:
+    return {"status": spine.status, "reasons": spine.reasons}
 
 
 def _encoded(document: object) -> bytes:

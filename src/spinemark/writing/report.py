@@ -6,16 +6,16 @@ import uuid
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import highdicom as hd
 import numpy as np
 from pydicom import Dataset, config
 from pydicom.sr.codedict import codes
 
-from spinemark.errors import OutputError
 from spinemark.scan import Modality, Scan
 from spinemark.spine import Spine, Vertebra
-from spinemark.writing.seal import Seal
+from spinemark.writing.formats import Unwritable
 
 # DICOM has codes for these levels. For T13, L6 and S2 it has none, and the name goes as text.
 _SNOMED = {
@@ -44,24 +44,24 @@ _SERIES_NUMBER = 9001
 _VERSION = version("spinemark")
 
 
-def check_references(images: Sequence[Dataset]) -> None:
-    """Refuse a series that a report could not point at."""
-    for keyword in (*_CITED, "FrameOfReferenceUID"):
-        if not all(image.get(keyword) for image in images):
-            raise OutputError(f"The format sr needs the series' {keyword}, which its headers lack.")
-
-
-def encode_report(spine: Spine, seal: Seal, source: Scan | Path) -> bytes:
-    """An unverified report in the scan's study, made from the scan or from an earlier report on it."""
-    if isinstance(source, Scan):
-        headers = [image.header for image in source.source.dicom.slices] if source.source.dicom else []
-        previous, study, frame_of_reference = None, headers[0], headers[0].FrameOfReferenceUID
+def encode_report(spine: Spine, scan: Scan | None, earlier: Path | None) -> bytes:
+    """An unverified report in the scan's study. It cites an earlier one, which can stand in for the scan."""
+    previous: Any = hd.sr.srread(earlier) if earlier else None
+    groups = previous.content.get_planar_roi_measurement_groups() if previous else []
+    if scan and scan.source.dicom:
+        headers = [image.header for image in scan.source.dicom.slices]
+        for keyword in (*_CITED, "FrameOfReferenceUID"):
+            if not all(header.get(keyword) for header in headers):
+                raise Unwritable(
+                    f"No report was written: sr needs the series' {keyword}, which its headers lack."
+                )
+        study, frame_of_reference = headers[0], headers[0].FrameOfReferenceUID
         cited = [[header.get(keyword) for keyword in _CITED] for header in headers]
-    else:
-        previous = study = hd.sr.srread(source)
-        groups = previous.content.get_planar_roi_measurement_groups()  # type: ignore[attr-defined]
-        frame_of_reference = groups[0].roi.frame_of_reference_uid if groups else ""
+    elif groups or (previous and not spine.vertebrae):
+        study, frame_of_reference = previous, groups[0].roi.frame_of_reference_uid if groups else ""
         cited = [list(uids) for uids in previous.get_evidence()]
+    else:
+        raise Unwritable("The report is removed: its new points need the DICOM series, which --scan gives.")
 
     # The patient's attributes are copied unchecked and last. Checks would refuse what anonymisers leave,
     # and would print the values in their warnings.
@@ -73,7 +73,7 @@ def encode_report(spine: Spine, seal: Seal, source: Scan | Path) -> bytes:
             previous,
         )
         report.copy_patient_and_study_information(study)
-        report.add_new("SoftwareVersions", "LO", [_VERSION, str(seal)])
+        report.add_new("SoftwareVersions", "LO", _VERSION)
         content = io.BytesIO()
         report.save_as(content)
     return content.getvalue()
@@ -125,7 +125,7 @@ def _point_group(
         codes.DCM.CertaintyOfFinding, round(100 * vertebra.probability, 1), codes.UCUM.Percent
     )
     return hd.sr.PlanarROIMeasurementsAndQualitativeEvaluations(
-        hd.sr.TrackingIdentifier(_uid(spine.scan.fingerprint, str(vertebra.center)), tag),
+        hd.sr.TrackingIdentifier(_uid(spine.scan.fingerprint, spine.model, str(vertebra.id)), tag),
         referenced_region=hd.sr.ImageRegion3D("POINT", np.array([vertebra.center]), frame_of_reference),
         finding_sites=[hd.sr.FindingSite(_SITES.get(tag, _VERTEBRA))],
         measurements=[certainty] if vertebra.level else None,
@@ -143,5 +143,5 @@ def _status_group(spine: Spine) -> hd.sr.MeasurementsAndQualitativeEvaluations:
 
 
 def _uid(*words: str) -> str:
-    """The same UID for the same words, so that a body keeps its identity when it is renamed."""
+    """The same UID for the same words, so that a body keeps its identity when it is renamed or moved."""
     return hd.UID.from_uuid(str(uuid.uuid5(uuid.NAMESPACE_OID, " ".join(words))))

@@ -3,50 +3,61 @@
 from __future__ import annotations
 
 import json
-import math
-from dataclasses import asdict
+from contextlib import suppress
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from spinemark.anatomy import REGULAR_LEVELS, parse_level
-from spinemark.errors import LabelError, ScanError
+import msgspec
+
+from spinemark.doubts import Doubt, Scope
+from spinemark.errors import CorrectionError, LabelError, ScanError
 from spinemark.files import whole_file
+from spinemark.numbering import resolve, wishes
 from spinemark.reading.documents import read_json
-from spinemark.scan import Grid, Modality
-from spinemark.spine import Alternative, Correction, Evidence, Point, ScanRecord, Spine, Status, Vertebra
-from spinemark.writing.seal import Seal, sealed
+from spinemark.spine import Spine, Status, tags_of
+from spinemark.store import checksum
+from spinemark.writing import migration
+from spinemark.writing.document import FORMAT, Result, Stored, StoredScan
 
-FORMAT = 1
-_CERTAIN = 1e6  # Stands for an infinite log-likelihood, which JSON cannot hold.
-_T = TypeVar("_T")
+_CHECKSUM_KEY = b',\n  "checksum": '
+_UNCHECKED = Doubt(
+    "edited_by_hand",
+    Scope.BODY,
+    "The file was edited by hand into names that no spine can have. A correction will undo that.",
+)
 
 
-def to_json(spine: Spine) -> dict[str, Any]:
+def to_json(spine: Spine, origin: str | None = None, files: dict[str, str] | None = None) -> dict[str, Any]:
     """The result as plain JSON values."""
-    document = {
-        "format": FORMAT,
-        "status": spine.status,
-        "reasons": spine.reasons,
-        "modality": spine.modality,
-        "method": spine.method,
-        "model": spine.model,
-        "scan": asdict(spine.scan),
-        "vertebrae": [_vertebra_to_json(vertebra) for vertebra in spine],
-        "discs": [asdict(disc) for disc in spine.discs],
-        "alternatives": [asdict(alternative) for alternative in spine.alternatives],
-        "measures": {tag: dict(measures) for tag, measures in spine.measures.items()},
-        "corrections": [asdict(correction) for correction in spine.corrections],
-        "evidence": [asdict(vertebra.evidence) for vertebra in spine],
-    }
-    text = json.dumps(document, default=lambda value: value.tolist())
-    return json.loads(text, parse_constant={"Infinity": _CERTAIN, "-Infinity": -_CERTAIN}.get)
+    about_scan = tuple(doubt.text for doubt in spine.doubts if doubt.scope is Scope.SCAN)
+    result = Result(
+        format=FORMAT,
+        reasons=spine.reasons,
+        modality=spine.modality,
+        method=spine.method,
+        model=spine.model,
+        scan=StoredScan(**vars(spine.scan), warnings=about_scan),
+        measures=spine.measures,
+        origin=origin,
+        files=files or {},
+        **vars(spine),
+    )
+    document = msgspec.json.decode(msgspec.json.encode(result))
+    del document["checksum"]
+    for vertebra in document["vertebrae"]:
+        del vertebra["measures"]
+        if vertebra["corners"] is None:
+            del vertebra["corners"]
+    document["edits"] = [{k: v for k, v in edit.items() if v is not None} for edit in document["edits"]]
+    return document
 
 
-def encode_result(spine: Spine, seal: Seal) -> bytes:
-    """The result file's content, with a line for each vertebra, disc and so on."""
+def encode_result(spine: Spine, origin: str | None = None, files: dict[str, str] | None = None) -> bytes:
+    """The file's content: a line for each vertebra, disc and so on, and last the checksum of the rest."""
     lines = []
-    for key, value in (to_json(spine) | {"seal": str(seal)}).items():
+    for key, value in to_json(spine, origin, files).items():
         text = json.dumps(value)
         if value and isinstance(value, list | dict):
             items = (
@@ -54,116 +65,93 @@ def encode_result(spine: Spine, seal: Seal) -> bytes:
             )
             text = text[0] + ",".join(f"\n    {json.dumps(item)[1:-1]}" for item in items) + f"\n  {text[-1]}"
         lines.append(f'  "{key}": {text}')
-    return ("{\n" + ",\n".join(lines) + "\n}\n").encode()
+    return _with_checksum(("{\n" + ",\n".join(lines)).encode())
 
 
 def save_result(spine: Spine, path: str | PathLike[str]) -> None:
     """Write the result to exactly `path`, replacing what is there."""
     with whole_file(Path(path)) as partial:
-        partial.write_bytes(sealed(encode_result(spine, Seal.of(spine))))
+        partial.write_bytes(encode_result(spine))
 
 
 def load_result(path: str | PathLike[str]) -> Spine:
-    """The spine that a result file holds."""
-    document = read_json(Path(path))
+    """The spine that a result file holds. What was changed in it by hand counts as edits."""
+    return load_stored(Path(path)).spine
+
+
+def load_stored(path: Path) -> Stored:
+    document = read_json(path)
     if not isinstance(document, dict) or not isinstance(document.get("format"), int | float):
         raise LabelError(f"{path} is not a spinemark result. Make one with `spinemark locate`.")
     if document["format"] > FORMAT:
         raise LabelError(f"The result {path} has format {document['format']}: upgrade spinemark to read it.")
+    _mend_letter_case(document)
     try:
-        return _spine_from_json(document)
-    except KeyError as error:
-        raise LabelError(f"The result {path} is damaged: {error} is missing.") from error
-    except (TypeError, ValueError, OverflowError, ScanError) as error:
+        stored = (
+            _from_format_2(document, path)
+            if document["format"] == FORMAT
+            else migration.result(document, path)
+        )
+        _check(stored.spine)
+    except (ValueError, ScanError) as error:
         raise LabelError(f"The result {path} is damaged: {str(error).rstrip('.')}.") from error
+    return replace(stored, spine=_with_hand_edits(stored.spine)) if stored.edited else stored
 
 
-def _vertebra_to_json(vertebra: Vertebra) -> dict[str, Any]:
-    keys = ["level", "center", "voxel", "probability", "at_edge", *(["corners"] if vertebra.corners else [])]
-    return {key: getattr(vertebra, key) for key in keys}
+def _with_checksum(body: bytes) -> bytes:
+    return b'%s%s"%s"\n}\n' % (body, _CHECKSUM_KEY, checksum(body).encode())
 
 
-def _spine_from_json(document: dict[str, Any]) -> Spine:
-    bodies, measures = _a(list, document["vertebrae"]), _a(dict, document["measures"])
-    evidence = _a(list, document["evidence"], len(bodies))
+def _mend_letter_case(document: dict[str, Any]) -> None:
+    """In the two things that people type into a result. The schema names whatever else is wrong."""
+    with suppress(KeyError, TypeError, AttributeError):
+        document["status"] = document["status"].strip().lower()
+        for vertebra in document["vertebrae"]:
+            vertebra["level"] = vertebra["level"] and vertebra["level"].strip().upper()
+
+
+def _from_format_2(document: dict[str, Any], path: Path) -> Stored:
+    result, content = msgspec.convert(document, Result), path.read_bytes()
+    tags = tags_of([vertebra.level for vertebra in result.vertebrae])
+    vertebrae = [
+        replace(v, measures=result.measures.get(tag, {}))
+        for v, tag in zip(result.vertebrae, tags, strict=True)
+    ]
     spine = Spine(
-        Status(_a(str, document["status"]).strip().lower()),
-        _texts(document["reasons"]),
-        Modality(document["modality"]),
-        _a(str, document["method"]),
-        _a(str, document["model"]),
-        _record_from_json(_a(dict, document["scan"])),
-        tuple(
-            _vertebra_from_json(body, seen, measures.get(_level(_a(dict, body)["level"]) or f"#{n}", {}))
-            for n, (body, seen) in enumerate(zip(bodies, evidence, strict=True), 1)
-        ),
-        tuple(
-            Alternative(tuple(map(_level, _a(list, a["levels"], len(bodies)))), _number(a["probability"]))
-            for a in _a(list, document["alternatives"])
-        ),
-        tuple(
-            Correction(parse_level(_a(str, c["level"])), _level(c["was"]), _point(c["center"]))
-            for c in _a(list, document["corrections"])
-        ),
+        result.observations,
+        result.edits,
+        result.status,
+        result.doubts,
+        tuple(vertebrae),
+        result.discs,
+        result.alternatives,
+        result.corrections,
+        result.reviewed,
+        result.notes,
     )
+    edited = content != _with_checksum(content.rpartition(_CHECKSUM_KEY)[0])
+    return Stored(spine, result.origin, result.files, edited)
+
+
+def _check(spine: Spine) -> None:
+    """What a schema cannot say."""
+    spine.scan.grid  # noqa: B018 (it refuses a geometry without volume)
     for level in spine.levels:
         if spine.levels.count(level) > 1:
             raise ValueError(f"two vertebrae are called {level}")
+
+
+def _with_hand_edits(written: Spine) -> Spine:
+    """Bodies that were moved, added, removed or renamed in the file, as the edits that say the same."""
+    try:
+        expected = resolve(written.observations, written.edits)
+        asked = wishes.from_points(expected, zip(written.tags, [v.center for v in written], strict=True))
+        if asked == wishes.Wishes():
+            return written
+        spine = wishes.granted(expected, asked)
+        if spine.levels != written.levels:
+            names = {v.id: own.level for v, own in zip(spine, written, strict=True) if own.level}
+            spine = wishes.granted(spine, wishes.Wishes(names=names))
+    except CorrectionError:
+        return replace(written, status=Status.REVIEW, doubts=(*written.doubts, _UNCHECKED), alternatives=())
     return spine
-
-
-def _record_from_json(record: dict[str, Any]) -> ScanRecord:
-    affine = tuple(tuple(map(_number, row)) for row in _a(list, record["voxel_to_lps"]))
-    return ScanRecord(
-        None if record.get("name") is None else _a(str, record["name"]),
-        _a(str, record["fingerprint"]),
-        Grid(tuple(map(_number, record["shape"])), affine).shape,  # type: ignore[arg-type]
-        affine,
-        None if record.get("series") is None else _a(str, record["series"]),
-        _texts(record["warnings"]),
-    )
-
-
-def _vertebra_from_json(body: dict[str, Any], seen: dict[str, Any], measures: dict[str, Any]) -> Vertebra:
-    evidence = Evidence(
-        _number(seen["presence"]),
-        tuple(map(_number, _a(list, seen["levels"], len(REGULAR_LEVELS)))),
-        _a(bool, seen["inferred"]),
-        _point(seen["disc_below"]) if seen.get("disc_below") else None,
-    )
-    return Vertebra(
-        _level(body["level"]),
-        _point(body["center"]),
-        _point(body["voxel"]),
-        _number(body["probability"]),
-        _a(bool, body["at_edge"]),
-        evidence,
-        tuple(map(_point, _a(list, body["corners"], 4))) if body.get("corners") else None,
-        _a(dict, measures),
-    )
-
-
-def _a(kind: type[_T], value: Any, length: int | None = None) -> _T:
-    """`value`, if it is of that kind and length."""
-    if not isinstance(value, kind) or (length is not None and len(value) != length):  # type: ignore[arg-type]
-        raise TypeError(f"{value!r:.40} should be a {kind.__name__}{f' of {length}' if length else ''}")
-    return value
-
-
-def _number(value: Any) -> float:
-    if isinstance(value, bool) or not isinstance(value, int | float) or not math.isfinite(value):
-        raise TypeError(f"{value!r:.40} should be a number")
-    return float(value)
-
-
-def _point(value: Any) -> Point:
-    x, y, z = map(_number, _a(list, value, 3))
-    return x, y, z
-
-
-def _level(value: Any) -> str | None:
-    return None if value is None else parse_level(_a(str, value))
-
-
-def _texts(value: Any) -> tuple[str, ...]:
-    return tuple(_a(str, text) for text in _a(list, value))

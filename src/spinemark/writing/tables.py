@@ -3,19 +3,15 @@
 import csv
 import io
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 
-from spinemark.files import whole_file
 from spinemark.measures import MEASURE_NAMES
 from spinemark.spine import Spine
-from spinemark.writing.seal import Seal
 
 VERTEBRA_COLUMNS = (
     *("level", "x", "y", "z", "i", "j", "k", "probability", "at_edge"),
     *MEASURE_NAMES,
     *("status", "reasons"),
 )
-_SEALED_COLUMNS = (*VERTEBRA_COLUMNS, "seal")
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
@@ -56,17 +52,6 @@ def encode_table(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -
     return text.getvalue().encode(errors="backslashreplace")
 
 
-def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
-    with whole_file(path) as partial:
-        partial.write_bytes(encode_table(columns, rows))
-
-
-def encode_csv(spine: Spine, seal: Seal) -> bytes:
+def encode_csv(spine: Spine) -> bytes:
     """The `csv` format."""
-    return encode_table(_SEALED_COLUMNS, [row | {"seal": str(seal)} for row in vertebra_rows(spine)])
-
-
-def is_empty_csv(path: Path) -> bool:
-    """Whether a file is our table of no vertebrae, which has no row to carry a seal."""
-    content = encode_table(_SEALED_COLUMNS, [])
-    return path.is_file() and path.stat().st_size == len(content) and path.read_bytes() == content
+    return encode_table(VERTEBRA_COLUMNS, vertebra_rows(spine))

@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 from PIL import Image
 from scipy.interpolate import RBFInterpolator
 
+from spinemark.observations import Point
 from spinemark.resampling import oriented, sample
 from spinemark.scan import Modality, Scan
-from spinemark.spine import Point
 
 _TALLEST_PX, _FINEST_PX_PER_MM = 900, 3.0
 _BEYOND_ENDS_MM = 80.0

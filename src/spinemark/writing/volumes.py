@@ -1,6 +1,7 @@
 """NIfTI outputs: the label map, and slices or crops of the scan."""
 
 import io
+from pathlib import Path
 
 import nibabel
 import numpy as np
@@ -9,13 +10,12 @@ from isal import igzip
 from spinemark.anatomy import VERSE_NUMBERS
 from spinemark.scan import Grid
 from spinemark.spine import Spine
-from spinemark.writing.seal import Seal
 
 BALL_RADIUS_MM = 5.0
 _LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
-def encode_labelmap(spine: Spine, seal: Seal) -> bytes:
+def encode_labelmap(spine: Spine) -> bytes:
     """The input file's grid, with a ball of its VerSe number at each named centre."""
     grid = spine.scan.grid
     voxels = np.zeros(grid.shape, np.uint8, order="F")
@@ -24,10 +24,10 @@ def encode_labelmap(spine: Spine, seal: Seal) -> bytes:
         gaps = np.linalg.norm(centers - center, axis=1)
         radius_mm = np.min(0.45 * gaps[gaps > 0], initial=BALL_RADIUS_MM)
         voxels[tuple(_ball(grid, center, radius_mm).T)] = VERSE_NUMBERS[level]
-    return encode_nifti(voxels, grid, spine, seal, intent="label")
+    return encode_nifti(voxels, grid, spine, intent="label")
 
 
-def encode_nifti(voxels: np.ndarray, grid: Grid, spine: Spine, seal: Seal, intent: str = "none") -> bytes:
+def encode_nifti(voxels: np.ndarray, grid: Grid, spine: Spine, intent: str = "none") -> bytes:
     """A `.nii.gz` file whose description gives the spine's status."""
     affine = _LPS_TO_RAS @ grid.voxel_to_lps
     image = nibabel.Nifti1Image(voxels, affine, dtype=voxels.dtype)
@@ -37,13 +37,20 @@ def encode_nifti(voxels: np.ndarray, grid: Grid, spine: Spine, seal: Seal, inten
     image.set_qform(affine, "unknown" if sheared else "scanner")  # A qform cannot hold a shear.
     image.header.set_xyzt_units("mm")
     image.header.set_intent(intent)
+    return _packed(image, spine)
+
+
+def with_status(path: Path, spine: Spine) -> bytes:
+    """One of our `.nii.gz` files, with the status that the spine has now."""
+    return _packed(nibabel.Nifti1Image.from_bytes(igzip.decompress(path.read_bytes())), spine)
+
+
+def _packed(image: nibabel.Nifti1Image, spine: Spine) -> bytes:
     image.header["descrip"] = f"spinemark status {spine.status}"
     packed = io.BytesIO()
     with igzip.GzipFile(fileobj=packed, mode="wb", mtime=0) as stream:
         image.to_stream(stream)
-    # The seal goes into the gzip header's comment (RFC 1952), where it is read without inflating the file.
-    content = packed.getvalue()
-    return b"".join([content[:3], b"\x10", content[4:10], f"{seal}\0".encode(), content[10:]])
+    return packed.getvalue()
 
 
 def _ball(grid: Grid, center: np.ndarray, radius_mm: float) -> np.ndarray:

@@ -125,7 +125,6 @@ def test_an_incomplete_model_is_refused(trained):
         (26, -80, [], 6, (doubts.CUT,)),
         (26, -200, [(-35, True)], 6, (doubts.RIVAL,)),
         (26, -200, [(-70, False)], 6, (doubts.FREE,)),
-        (15, -200, [], 6, (doubts.SMALL,)),
     ],
 )
 def test_each_doubt_has_its_own_cause(height, bottom, others, sacrum_odds, expected):
@@ -135,7 +134,7 @@ def test_each_doubt_has_its_own_cause(height, bottom, others, sacrum_odds, expec
     ups, sacral = map(np.array, zip((0, False), (-35, False), (-70, True), *others, strict=True))
     boxes = np.array([[0, 0, up, height, 0, 1] for up in ups], float)
     odds = np.where(np.arange(len(ups)) == 2, sacrum_odds, 5)
-    assert doubts.doubts(stack, boxes, sacral, odds, np.arange(3)) == expected
+    assert doubts.doubts(stack, boxes, sacral, odds, 2) == expected
 
 
 def test_a_real_stack_is_named(shipped, data):

@@ -75,6 +75,16 @@ def test_what_another_toolkit_compressed(tmp_path, encoder, signed):
     assert np.array_equal(read_scan(tmp_path).voxels, expected(slices))
 
 
+def test_data_sets_in_memory_are_read_and_left_as_they_were(tmp_path):
+    slices = series(FEW)
+    truth = expected(slices)
+    assert np.array_equal(read_scan(enhanced(slices)).voxels, truth)
+    compress(slices[0], uid.JPEGLSLossless, tmp_path)
+    del slices[1].file_meta
+    assert np.array_equal(read_scan(slices[::-1]).voxels, truth)
+    assert not hasattr(slices[1], "file_meta")
+
+
 def test_files_without_a_preamble(tmp_path):
     slices = series(FEW)
     truth = expected(slices)

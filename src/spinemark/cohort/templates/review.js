@@ -1,11 +1,11 @@
 // The list, the details and the keys. Text reaches the page through textContent only.
 
 const ROW_PX = 52;
-const STATUSES = { review: "Review", no_spine: "No spine", failed: "Failed", pending: "Pending", ok: "OK" };
+const STATUSES = { review: "Review", no_spine: "No spine", failed: "Failed", pending: "Pending", rejected: "Rejected", ok: "OK" };
 const byId = (id) => document.getElementById(id);
 const count = (items) => items.length.toLocaleString("en");
 
-const isDecided = (scan) => decisions.has(scan) || scan.corrected;
+const isDecided = (scan) => decisions.has(scan) || scan.reviewed || (scan.corrected && scan.status === "ok");
 const FILTERS = [
   ["All", () => true],
   ...Object.entries(STATUSES).map(([status, label]) => [label, (scan) => scan.status === status]),
@@ -137,7 +137,7 @@ function renderNumberings(scan) {
 
 function take(levels) {
   if (!levels?.some(Boolean)) return;
-  if (current.corrected && same(levels, current.levels)) forget(current);
+  if (current.reviewed && current.status !== "rejected" && same(levels, current.levels)) forget(current);
   else decide(current, levels);
   render();
 }

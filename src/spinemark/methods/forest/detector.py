@@ -3,7 +3,7 @@
 import numpy as np
 
 from spinemark.anatomy import REGULAR_LEVELS
-from spinemark.candidates import Candidates
+from spinemark.candidates import CERTAIN, Candidates
 from spinemark.errors import ModelError
 from spinemark.methods.forest import removal
 from spinemark.methods.forest.bodies import find_bodies
@@ -12,9 +12,8 @@ from spinemark.methods.forest.parameters import SPACING_MM
 from spinemark.methods.forest.search import probability_map
 from spinemark.methods.forest.trees import Classifier, Forest
 from spinemark.model import Model
-from spinemark.numbering.count import count
 from spinemark.resampling import upright
-from spinemark.scan import Modality, Scan
+from spinemark.scan import Scan
 
 
 class ForestDetector:
@@ -30,9 +29,7 @@ class ForestDetector:
 
     def detect(self, scan: Scan) -> Candidates:
         classifier = Classifier(upright(scan, SPACING_MM), [self._bodies, self._levels], self._threads)
-        return self._choose(
-            classifier, Candidates(*find_bodies(classifier, self._bodies, self._levels), scan.grid)
-        )
+        return self._choose(classifier, Candidates(*find_bodies(classifier, self._bodies, self._levels)))
 
     def _choose(self, classifier: Classifier, bodies: Candidates) -> Candidates:
         return bodies
@@ -43,8 +40,8 @@ class PaperDetector(ForestDetector):
 
     def _choose(self, classifier: Classifier, bodies: Candidates) -> Candidates:
         # ρ is relative to the scan's best estimate, so the paper alone would find a spine in anything.
-        if count(bodies, Modality.CT) is None:
-            return Candidates.none(bodies.view)
+        if np.maximum(bodies.presence, 0).sum() < CERTAIN:
+            return Candidates.none()
         found = probability_map(classifier, self._levels)
         centroids = estimate_centroids(found, self._levels.parameters, self._threads)
         confidence = removal.confidence(centroids)
@@ -54,6 +51,5 @@ class PaperDetector(ForestDetector):
             centroids.centers_lps[kept],
             np.log(confidence[kept] / self._kappa),
             np.eye(len(REGULAR_LEVELS))[levels],
-            bodies.view,
             names=tuple(REGULAR_LEVELS[level] for level in levels),
         )

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 from threadpoolctl import threadpool_limits
 
@@ -16,7 +14,6 @@ from spinemark.methods.hog.parameters import Parameters
 from spinemark.methods.hog.search import Search
 from spinemark.methods.hog.stack import ASPECT, CENTER, LEFT, TILT, UP, Stack, below, corners
 from spinemark.model import Model
-from spinemark.numbering.chain import Chain
 from spinemark.scan import Scan
 
 _MOST_BOXES = {"body": 80, "sacrum": 16}
@@ -64,19 +61,17 @@ class HogDetector:
         bodies[:, CENTER] = centers
         bodies[sacral, ASPECT] = _S1_ASPECT
         bodies[sacral, TILT] += _S1_TURN
-        candidates = Candidates(
+        return Candidates(
             centers_lps=centers @ stack.axes,
             presence=np.minimum(odds, CERTAIN),
             level_evidence=np.where(possible, 0.0, _RULED_OUT),
-            view=scan.grid,
             corners_lps=corners(bodies) @ stack.axes,
             pair_cost=pair_costs(boxes, sacral, *self._links) - bonus,
+            doubts_if_chosen={
+                n: doubts(stack, boxes, sacral, odds, n) for n in np.flatnonzero(sacral).tolist()
+            },
             needs_sacrum=True,
         )
-        if not len(candidates):
-            return candidates
-        path = np.array([link.candidate for link in Chain(candidates, scan.modality).best_path()[0]])
-        return replace(candidates, doubts=doubts(stack, boxes, sacral, odds, path))
 
     def _found(
         self, stack: Stack, search: Search, platt: np.ndarray, drift: np.ndarray

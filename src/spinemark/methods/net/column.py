@@ -1,11 +1,12 @@
-"""The first stage in CT: where the column runs, from a look at the whole scan."""
+"""The first stage in CT: where the column runs and how the patient lies, from a look at the whole scan."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from spinemark.methods.net import layout
-from spinemark.methods.net.runtime import Network, log_softmax, padded
+from spinemark.methods.net.runtime import Network, log_softmax, padded, sigmoid
+from spinemark.observations import Pose
 from spinemark.resampling import interpolate, upright
 from spinemark.scan import AIR_HU, Grid, Scan
 
@@ -13,45 +14,80 @@ _MOVES = np.arange(-2, 3)
 _MOVE_COSTS = 0.25 * _MOVES**2
 _SLAB, _OVERLAP = 192, 32
 """A long scan is seen in overlapping slabs of so many slices, to bound the memory."""
+_ASIDE_CELLS = 7
+"""About 40 mm. What lies further than this from the line, in its slice, is not part of the same column."""
+_SHORTEST_RIVAL_MM = 60
 
 
 @dataclass(frozen=True, eq=False)
 class Column:
     points_lps: np.ndarray
     """(n, 3) on the line through the bodies, head to foot."""
-    level_logits: np.ndarray
+    strengths: np.ndarray
+    """(n,) the probability that each point is on it."""
+    has_rival: bool
+    """Another column runs beside this one."""
     grid: Grid
+    level_logits: np.ndarray
+    pose_cells: np.ndarray | None = None
+    """None from a model of format 1, which takes every patient to lie on the back."""
 
     def level_evidence(self, points_lps: np.ndarray) -> np.ndarray:
         """The log-probability (n, 26) of each level at some points, judged by what lies round them."""
+        return log_softmax(self._at(self.level_logits, points_lps))
+
+    def pose(self) -> Pose:
+        """Of the patient in the scan that was looked at."""
+        if self.pose_cells is None:
+            return Pose()
+        mean = np.average(self._at(self.pose_cells, self.points_lps), axis=0, weights=self.strengths**2)
+        return Pose(
+            float(np.degrees(np.arctan2(*mean[layout.BACKWARD]))), float(np.exp(mean[layout.LOG_SIZE]))
+        )
+
+    def _at(self, channels: np.ndarray, points_lps: np.ndarray) -> np.ndarray:
         stride = layout.COLUMN_LEVEL_STRIDE
         cells = (self.grid.to_voxel(points_lps) - (stride - 1) / 2) / stride
-        return log_softmax(np.array([interpolate(logits, cells) for logits in self.level_logits]).T)
+        return np.array([interpolate(channel, cells) for channel in channels]).T
 
 
 def find_column(scan: Scan, network: Network) -> Column | None:
     coarse = upright(scan, layout.COLUMN_MM)
     volume = layout.ct_input(padded(coarse.voxels, (layout.COLUMN_MULTIPLE,) * 3, AIR_HU))
     slabs = [_slab(network, volume, start) for start in range(0, volume.shape[2], _SLAB)]
-    line, levels = (np.concatenate(parts, axis=-1) for parts in zip(*slabs, strict=True))
+    line, *others = (np.concatenate(parts, axis=-1) for parts in zip(*slabs, strict=True))
 
-    cells = trace(np.clip(line[0] + 1, -1, 3))[::-1]
-    cells = cells[line[0][tuple(cells.T)] > -1]
+    cells = _line_through(line[0])
     if not len(cells):
         return None
     points = coarse.grid.to_lps(layout.COLUMN_LINE_STRIDE * (cells + 0.5) - 0.5)
     points[:, :2] += layout.OFFSET_UNIT_MM * line[(slice(1, 3), *cells.T)].T
-    return Column(points, levels, coarse.grid)
+    return Column(points, sigmoid(line[0][tuple(cells.T)]), _has_rival(line[0], cells), coarse.grid, *others)
+
+
+def _line_through(logits: np.ndarray) -> np.ndarray:
+    """The cells (n, 3), head to foot, of the best line where it is not all but ruled out."""
+    cells = trace(np.clip(logits + 1, -1, 3))[::-1]
+    return cells[logits[tuple(cells.T)] > -1]
+
+
+def _has_rival(logits: np.ndarray, cells: np.ndarray) -> bool:
+    rest = logits.copy()
+    for x, y, height in cells:
+        left, front = max(x - _ASIDE_CELLS, 0), max(y - _ASIDE_CELLS, 0)
+        rest[left : x + _ASIDE_CELLS + 1, front : y + _ASIDE_CELLS + 1, height] = -np.inf
+    sure_slices = (rest > 1).any(axis=(0, 1)).sum()
+    return bool(sure_slices * layout.COLUMN_MM * layout.COLUMN_LINE_STRIDE >= _SHORTEST_RIVAL_MM)
 
 
 def _slab(network: Network, volume: np.ndarray, start: int) -> list[np.ndarray]:
     """The network's outputs for the slab that begins at a slice."""
     before = min(start, _OVERLAP)
     outputs = network(volume[None, None, :, :, start - before : start + _SLAB + _OVERLAP])
-    strides = layout.COLUMN_LINE_STRIDE, layout.COLUMN_LEVEL_STRIDE
+    strides = layout.COLUMN_LINE_STRIDE, layout.COLUMN_LEVEL_STRIDE, layout.COLUMN_LEVEL_STRIDE
     return [
         output[0, ..., before // stride : (before + _SLAB) // stride]
-        for output, stride in zip(outputs, strides, strict=True)
+        for output, stride in zip(outputs, strides, strict=False)
     ]
 
 

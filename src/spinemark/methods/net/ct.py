@@ -1,12 +1,16 @@
-"""CT, coarse to fine: find the column, then look at a straightened tube round it."""
+"""CT, coarse to fine: find the column, lay the patient on the back, then look along a straightened tube."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from spinemark.candidates import Candidates
 from spinemark.centerline import Centerline
+from spinemark.doubts import Doubt, Scope
 from spinemark.methods.net import layout, runtime
-from spinemark.methods.net.column import find_column
+from spinemark.methods.net.column import Column, find_column
 from spinemark.model import Model
+from spinemark.observations import Pose
 from spinemark.resampling import coarsened, sample
 from spinemark.scan import Grid, Scan
 
@@ -18,6 +22,24 @@ _VOTE_REACH_MM = 5.0
 _ASTRAY_MM = 8.0
 _OUTSIDE_MM = 2.5
 """A centre so far outside the image may truly be inside. It is moved to the edge."""
+_MOST_LOOKS = 3
+_NEAR_ENOUGH_DEGREES, _NEAR_ENOUGH_LOG_SIZE = 12, 0.1
+"""The column network learns its levels mostly from poses this near to the usual one."""
+_SIZES = (0.45, 1.6)
+"""A little beyond what the network has learnt. It also bounds the memory that a look takes."""
+_FACE_DOWN_DEGREES = 135
+"""From here on, a turned patient cannot be told from a header that is mirrored front to back."""
+_SECOND_SPINE = Doubt("second_spine", Scope.BODY, "A second spine seems to be in view, and is left out.")
+
+
+class _Found(NamedTuple):
+    """The bodies along a line, head to foot."""
+
+    centers: np.ndarray
+    presence: np.ndarray
+    cells: np.ndarray
+    landmarks: np.ndarray | None
+    """None from a model of format 1."""
 
 
 class CtDetector:
@@ -27,33 +49,67 @@ class CtDetector:
 
     def detect(self, scan: Scan) -> Candidates:
         fine = coarsened(scan, layout.TUBE_MM)
-        column = find_column(fine, self._column)
-        if column is None:
-            return Candidates.none(scan.grid)
-        line = Centerline(column.points_lps, 10)
-        centers, presence, bodies = self._bodies(fine, scan.grid, line)
-        likely = centers[presence > 0]
+        looked = self._look(fine)
+        if looked is None:
+            return Candidates.none()
+        column, looked_at, pose = looked
+        supine = pose.supine(fine) if pose.size > np.exp(-2 * _NEAR_ENOUGH_LOG_SIZE) else _thinned(scan, pose)
+        view, to_lps = pose.supine(scan).grid, np.linalg.inv(pose.lps_to_supine)
+        to_column = looked_at.lps_to_supine @ to_lps
+
+        line = Centerline(column.points_lps @ np.linalg.inv(to_column).T, 10)
+        found = self._bodies(supine, view, line)
+        likely = found.centers[found.presence > 0]
         if (
             len(likely) > 1
             and np.linalg.norm(likely - line.at(line.arcs_of(likely)), axis=1).max() > _ASTRAY_MM
         ):
             # A second look, along the bodies themselves, straightens a bend that the first line cut short.
-            centers, presence, bodies = self._bodies(fine, scan.grid, Centerline(likely, 8))
-        if not len(centers):
-            return Candidates.none(scan.grid)
-        evidence = TUBE_EVIDENCE_WEIGHT * runtime.log_softmax(bodies[:, layout.LEVEL])
-        evidence += COLUMN_EVIDENCE_WEIGHT * column.level_evidence(centers)
+            found = self._bodies(supine, view, Centerline(likely, 8))
+        if not len(found.centers):
+            return Candidates.none()
+
+        evidence = TUBE_EVIDENCE_WEIGHT * runtime.log_softmax(found.cells[:, layout.LEVEL])
+        evidence += COLUMN_EVIDENCE_WEIGHT * column.level_evidence(found.centers @ to_column.T)
+        doubts = [*runtime.flip_doubts(found.cells, found.presence)]
+        doubts += [runtime.MIRRORED] if abs(pose.roll_degrees) >= _FACE_DOWN_DEGREES else []
+        doubts += [_SECOND_SPINE] if column.has_rival else []
         return Candidates(
-            centers, presence, evidence, scan.grid, warnings=runtime.flip_warnings(bodies, presence)
+            found.centers @ to_lps.T,
+            found.presence,
+            evidence,
+            found.landmarks,
+            pose=pose,
+            doubts=tuple(doubts),
         )
 
-    def _bodies(self, scan: Scan, view: Grid, line: Centerline) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The centres, presence and network outputs of the bodies along a line, head to foot."""
+    def _look(self, fine: Scan) -> tuple[Column, Pose, Pose] | None:
+        """The column, the pose that was taken out of the scan to find it, and the patient's pose.
+
+        Each look corrects the last, so that any size and roll of one patient end in nearly the same picture.
+        """
+        looked, pose = None, Pose()
+        for _ in range(_MOST_LOOKS):
+            column = find_column(pose.supine(fine), self._column)
+            if column is None:
+                break
+            rest = column.pose()
+            roll = (pose.roll_degrees + rest.roll_degrees + 180) % 360 - 180
+            better = Pose(round(roll, 1), round(float(np.clip(pose.size * rest.size, *_SIZES)), 3))
+            looked, pose = (column, pose, better), better
+            if (
+                abs(rest.roll_degrees) < _NEAR_ENOUGH_DEGREES
+                and abs(np.log(rest.size)) < _NEAR_ENOUGH_LOG_SIZE
+            ):
+                break
+        return looked
+
+    def _bodies(self, scan: Scan, view: Grid, line: Centerline) -> _Found:
         cell_mm = layout.TUBE_MM * layout.TUBE_STRIDE
         count = int((line.length_mm + 2 * _BEYOND_ENDS_MM) / cell_mm)
         arcs = layout.TUBE_MM * np.arange(count * layout.TUBE_STRIDE) - _BEYOND_ENDS_MM
         tube = layout.ct_input(sample(scan, layout.tube_points(line.at(arcs), line.axes(arcs))))
-        plain, mirrored = self._tube(np.array([tube, tube[..., ::-1]])[:, None])[0]
+        (plain, mirrored), *more = self._tube(np.array([tube, tube[..., ::-1]])[:, None])
         mirrored[layout.OFFSET.stop - 1] *= -1
         cells = ((plain + mirrored) / 2).T
 
@@ -67,4 +123,14 @@ class CtDetector:
         centers, order = weights @ votes, np.argsort(weights @ along)
         order = order[view.depth_mm(centers[order]).min(axis=1) > -_OUTSIDE_MM]
         inside = view.to_lps(np.clip(view.to_voxel(centers[order]), -0.4, np.subtract(view.shape, 0.6)))
-        return inside, runtime.presence(best[order]), weights[order] @ cells
+        landmarks = None
+        if more:
+            plain, mirrored = more[0]
+            mirrored[layout.RIBS] = mirrored[layout.RIBS][::-1].copy()
+            landmarks = weights[order] @ ((plain + mirrored) / 2).T[voting]
+        return _Found(inside, runtime.presence(best[order]), weights[order] @ cells, landmarks)
+
+
+def _thinned(scan: Scan, pose: Pose) -> Scan:
+    """For a small patient, whose detail would be lost at the spacing that suits an adult."""
+    return coarsened(pose.supine(scan), layout.TUBE_MM)

@@ -6,16 +6,17 @@ from spinemark.cases import Case
 from spinemark.errors import ModelError
 from spinemark.methods import FitOptions
 from spinemark.methods.net import losses, networks
-from spinemark.methods.net.ct_samples import ColumnSampler, TubeSampler
+from spinemark.methods.net.column_samples import ColumnSampler
 from spinemark.methods.net.mr_samples import SliceSampler
 from spinemark.methods.net.trainer import Stage, export, train
+from spinemark.methods.net.tube_samples import TubeSampler
 from spinemark.model import Model
 from spinemark.scan import Modality
 
 COLUMN = Stage(
-    "column", networks.ColumnNet, ColumnSampler, losses.column_loss, 3000, 6, (1, 1, 16, 16, 16), (2, 3, 4)
+    "column", networks.ColumnNet, ColumnSampler, losses.column_loss, 5000, 6, (1, 1, 16, 16, 16), (2, 3, 4)
 )
-TUBE = Stage("tube", networks.TubeNet, TubeSampler, losses.tube_loss, 6000, 6, (1, 1, 16, 48, 64), (0, 2))
+TUBE = Stage("tube", networks.TubeNet, TubeSampler, losses.tube_loss, 6500, 6, (1, 1, 16, 48, 64), (0, 2))
 SLICE = Stage(
     "slice", networks.SliceNet, SliceSampler, losses.slice_loss, 6000, 12, (1, 3, 64, 64), (0, 2, 3)
 )

@@ -11,12 +11,20 @@ COLUMN_MM = 3.0
 COLUMN_MULTIPLE = 8
 COLUMN_LINE_STRIDE = 2
 COLUMN_LEVEL_STRIDE = 4
+BACKWARD = slice(0, 2)
+"""Channels of its pose: the patient's backward direction in the axial plane, and the log of their size."""
+LOG_SIZE = 2
 
 # The tube network sees the CT straightened along the column, indexed [footward, backward, leftward].
 TUBE_MM = 2.0
 TUBE_STRIDE = 2
 TUBE_BACK_MM = TUBE_MM * (np.arange(48) - 19.5)
 TUBE_LEFT_MM = TUBE_MM * (np.arange(64) - 31.5)
+DENS, FIRST_RIB, SACRUM = range(3)
+"""Channels of its landmarks: logits of what a section itself shows."""
+RIBS = slice(3, 5)
+"""A rib on the right, and on the left."""
+LANDMARKS = RIBS.stop
 
 # The slice network sees a sagittal MR slice with its two neighbours, indexed [posterior, superior].
 SLICE_MM = 1.5

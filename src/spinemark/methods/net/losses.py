@@ -9,16 +9,18 @@ Batch = dict[str, Tensor]
 
 
 def column_loss(outputs: tuple[Tensor, ...], batch: Batch) -> Tensor:
-    line, levels = outputs
+    line, levels, pose = outputs
     return (
         _yes_or_no(line[:, 0], batch, "line", per_positive=True)
         + _distance(line[:, 1:], batch, "offset")
         + 0.5 * _level(levels, batch)
+        + 2 * _distance(pose, batch, "pose")
     )
 
 
 def tube_loss(outputs: tuple[Tensor, ...], batch: Batch) -> Tensor:
-    return _body_loss(outputs[0], batch)
+    cells, landmarks = outputs
+    return _body_loss(cells, batch) + 4 * _yes_or_no(landmarks, batch, "landmarks")
 
 
 def slice_loss(outputs: tuple[Tensor, ...], batch: Batch) -> Tensor:

@@ -1,24 +1,17 @@
 """Sagittal MR: every slice votes for bodies and discs."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from spinemark.anatomy import class_index
 from spinemark.candidates import Candidates
 from spinemark.methods.net import layout, runtime
 from spinemark.model import Model
-from spinemark.numbering.chain import Chain
 from spinemark.resampling import oriented, rescaled
-from spinemark.scan import Modality, Scan
+from spinemark.scan import Scan
 
 EVIDENCE_WEIGHT = 0.3
 """Neighbours' evidence is far from independent, so the chain gets only a share of it."""
-SMALLEST_LUMBAR_GAP_MM = 27.0
-_TOO_SMALL = "The vertebrae are too small for an adult's lumbar spine, the only part that MR is named in."
 _VOTE_REACH_MM = np.array([25.0, 9.0, 7.0])
 _MOST_VOTES, _MOST_CANDIDATES = 4000, 60
-_FEWEST_TO_JUDGE = 3
 _MARGIN = 8
 
 
@@ -36,19 +29,17 @@ class MrDetector:
 
         centers, presence, bodies = _elected(stack, cells, layout.BODY, layout.OFFSET, axes)
         if not len(centers):
-            return Candidates.none(scan.grid)
+            return Candidates.none()
         discs, disc_presence, _ = _elected(stack, cells, layout.DISC, layout.DISC_OFFSET, axes)
         discs = discs[disc_presence > 0]
-        candidates = Candidates(
+        return Candidates(
             centers,
             presence,
             EVIDENCE_WEIGHT * runtime.log_softmax(bodies[:, layout.LEVEL]),
-            scan.grid,
             corners_lps=_corners(centers, bodies[:, layout.BOX], axes),
             discs_lps=discs,
-            warnings=runtime.flip_warnings(bodies, presence),
+            doubts=runtime.flip_doubts(bodies, presence),
         )
-        return _checked_for_size(candidates)
 
     def _cells(self, stack: Scan) -> np.ndarray:
         """The network's output for each slice, (slices, backward, upward, channels)."""
@@ -59,21 +50,6 @@ class MrDetector:
         voxels = runtime.padded(voxels, (1, layout.SLICE_MULTIPLE, layout.SLICE_MULTIPLE), 0)
         threes = np.clip(np.arange(len(voxels))[:, None] + (-1, 0, 1), 0, len(voxels) - 1)
         return np.moveaxis(np.concatenate([self._network(voxels[three][None])[0] for three in threes]), 1, -1)
-
-
-def _checked_for_size(candidates: Candidates) -> Candidates:
-    """The network knows only the lower spine. Small bodies without a sacrum are kept, but left unnamed."""
-    evidence = np.zeros_like(candidates.level_evidence)
-    path, _ = Chain(replace(candidates, level_evidence=evidence), Modality.MR).best_path()
-    column = [link.candidate for link in path]
-    if len(column) < _FEWEST_TO_JUDGE:
-        return replace(candidates, needs_sacrum=True)
-    lowest_gaps = np.linalg.norm(np.diff(candidates.centers_lps[column[-5:]], axis=0), axis=1)
-    has_sacrum = class_index("S1") in candidates.level_evidence[column[-2:]].argmax(axis=1)
-    if has_sacrum or np.median(lowest_gaps) >= SMALLEST_LUMBAR_GAP_MM:
-        return candidates
-    evidence[:, class_index("L1") :] = -np.inf
-    return replace(candidates, level_evidence=evidence, doubts=(_TOO_SMALL,), warnings=(), needs_sacrum=True)
 
 
 def _elected(

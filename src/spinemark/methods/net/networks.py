@@ -44,14 +44,15 @@ class ColumnNet(nn.Module):
         self.coarse = nn.Sequential(_conv(3, 48, 80, 2, 2), *(_Residual(_conv(3, 80, 80)) for _ in range(3)))
         self.up_middle, self.up_fine = _Up(3, 80, 48), _Up(3, 48, 16)
         self.line, self.level = nn.Conv3d(16, 3, 1), nn.Conv3d(48, layout.CLASSES, 1)
+        self.pose = nn.Conv3d(48, 3, 1)
         nn.init.constant_(self.line.bias[:1], -5)
 
     def forward(self, volume: Tensor) -> tuple[Tensor, ...]:
-        """The line's logit with the offset to it in the axial plane, and the level logits."""
+        """The line's logit with the offset to it in the axial plane, the level logits, and the pose."""
         fine = self.fine(volume)
         middle = self.middle(fine)
         middle = self.up_middle(self.coarse(middle), middle)
-        return self.line(self.up_fine(middle, fine)), self.level(middle)
+        return self.line(self.up_fine(middle, fine)), self.level(middle), self.pose(middle)
 
 
 class TubeNet(nn.Module):
@@ -82,18 +83,27 @@ class TubeNet(nn.Module):
             nn.Conv1d(160, layout.TUBE_CHANNELS, 1),
         )
         self.votes = nn.Conv3d(48, 3, 1)
+        self.marks, self.rib = nn.Conv1d(160, layout.RIBS.start, 1), nn.Conv3d(64, 1, 1)
         cells = [axis.reshape(-1, 4).mean(axis=1) for axis in (layout.TUBE_BACK_MM, layout.TUBE_LEFT_MM)]
         places = torch.stack(torch.meshgrid(*(torch.tensor(c).float() for c in cells), indexing="ij"))
         self.register_buffer("places", places[:, None] / layout.OFFSET_UNIT_MM)
 
     def forward(self, tube: Tensor) -> tuple[Tensor, ...]:
         fine = self.fine(tube)
-        cells = self.along(self.coarse(fine).flatten(2)).float()
+        middle = self.coarse[:2](fine)
+        sections = self.coarse[2:](middle).flatten(2)
+        cells = self.along(sections).float()
         # A section's cells vote for the centre, which keeps its place in the image.
         votes = self.votes(fine).float()
         weights = votes[:, :1].flatten(3).softmax(dim=3)
         center = (weights * (votes[:, 1:] + self.places).flatten(3)).sum(dim=3)
-        return (torch.cat([cells[:, :2], center + cells[:, 2:4] / 4, cells[:, 4:]], dim=1),)
+        # Landmarks are read before the sections hear of each other, and each rib on its own side.
+        ribs = self.rib(middle).float()
+        sides = [side.flatten(3).logsumexp(dim=3) for side in (ribs[..., :3], ribs[..., -3:])]
+        return (
+            torch.cat([cells[:, :2], center + cells[:, 2:4] / 4, cells[:, 4:]], dim=1),
+            torch.cat([self.marks(sections).float(), *sides], dim=1),
+        )
 
 
 class SliceNet(nn.Module):

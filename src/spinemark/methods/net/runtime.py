@@ -5,14 +5,17 @@ import os
 import numpy as np
 
 from spinemark.candidates import CERTAIN
+from spinemark.doubts import Doubt, Scope
 from spinemark.errors import ModelError
 from spinemark.methods.net import layout
 from spinemark.model import Model
 
 LEAST_LOGIT = -2.5
-_FLIP_WARNINGS = (
-    "The scan looks upside down: check its orientation.",
-    "The scan looks mirrored front to back: check its orientation.",
+UPSIDE_DOWN = Doubt("upside_down", Scope.SCAN, "The scan looks upside down: check its orientation.")
+MIRRORED = Doubt(
+    "mirrored",
+    Scope.SCAN,
+    "The scan looks mirrored front to back, or turned face down: check its orientation.",
 )
 
 
@@ -75,8 +78,8 @@ def presence(best_logits: np.ndarray) -> np.ndarray:
     return np.clip(2 * best_logits + 1, -CERTAIN, CERTAIN)
 
 
-def flip_warnings(bodies: np.ndarray, presences: np.ndarray) -> tuple[str, ...]:
+def flip_doubts(bodies: np.ndarray, presences: np.ndarray) -> tuple[Doubt, ...]:
     """What the bodies (n, channels) that are surely there say of the scan's orientation."""
     weights = sigmoid(presences) ** 4
     flipped = weights @ bodies[:, layout.FLIPS] / weights.sum() > -1
-    return tuple(warning for warning, found in zip(_FLIP_WARNINGS, flipped, strict=True) if found)
+    return tuple(doubt for doubt, found in zip((UPSIDE_DOWN, MIRRORED), flipped, strict=True) if found)

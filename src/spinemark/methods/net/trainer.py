@@ -154,5 +154,5 @@ def _load_weights(network: nn.Module, onnx_bytes: np.ndarray) -> None:
         for n in graph.node
         if n.op_type == "Identity" and n.input[0] in weights
     }
-    counters = {name: value for name, value in network.state_dict().items() if "num_batches" in name}
-    network.load_state_dict(counters | weights)
+    # Outputs that a model of format 1 lacks start afresh.
+    network.load_state_dict(network.state_dict() | weights)

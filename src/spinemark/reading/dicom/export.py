@@ -1,17 +1,21 @@
 """A set of DICOM files as they came from a PACS: what is in it, and the volume of the stack that suits."""
 
-from collections.abc import Iterator
+import copy
+import io
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pydicom
 
 from spinemark.errors import ScanError
 from spinemark.reading.dicom import geometry
 from spinemark.reading.dicom.choice import best_stack, plane_of, why_unusable
 from spinemark.reading.dicom.damage import check_whole, misnamed
 from spinemark.reading.dicom.frames import Frame, frames_of
-from spinemark.reading.dicom.headers import DamagedFileError, Header, read_header
+from spinemark.reading.dicom.headers import DamagedFileError, Header, read_header, reporting_damage
 from spinemark.reading.dicom.pixels import read_pixels
 from spinemark.reading.dicom.stacks import Stack, stacks_of
 from spinemark.reading.folders import File, files_in, is_hidden
@@ -48,6 +52,22 @@ def open_export(source: Path | tuple[Path, ...]) -> Iterator["Export"]:
         (source, *(path for path in beside if path != source and not is_hidden(path.name)))
     ) as files:
         yield Export(source, files, header)
+
+
+def export_of(datasets: Sequence[pydicom.Dataset]) -> "Export":
+    """Data sets in memory, read as the files that they would make."""
+    files = []
+    for number, dataset in enumerate(datasets, 1):
+        name, content = Path(f"data set {number}"), io.BytesIO()
+        with reporting_damage(File(name, 0, io.BytesIO), "it cannot be encoded"):
+            # pydicom fills in the file's own header, which is not to show in the caller's data set.
+            whole = copy.copy(dataset)
+            whole.file_meta = copy.deepcopy(getattr(dataset, "file_meta", pydicom.FileMetaDataset()))
+            whole.file_meta.setdefault("TransferSyntaxUID", pydicom.uid.ImplicitVRLittleEndian)
+            whole.preamble = bytes(128)
+            pydicom.dcmwrite(content, whole)
+        files.append(File(name, content.tell(), partial(io.BytesIO, content.getvalue())))
+    return Export(Path("The list of data sets"), files)
 
 
 def _check_source(path: Path) -> None:
@@ -131,9 +151,14 @@ class Export:
             DicomSlice(f.header.dataset, np.array(f.position_lps), None if f.index is None else f.index + 1)
             for f in nearest
         )
-        warnings = geometry.doubts(stack, grid)
         return Volume(
-            voxels.T, grid.voxel_to_lps, warnings, tuple(notes), modality, DicomSeries(stack.key, slices)
+            voxels.T,
+            grid.voxel_to_lps,
+            geometry.doubts(stack, grid),
+            tuple(notes),
+            modality,
+            DicomSeries(stack.key, slices),
+            geometry.planes_in_gaps(stack, offsets, count),
         )
 
     def _named(self, series: str) -> list[Stack]:

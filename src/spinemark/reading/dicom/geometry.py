@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from spinemark.doubts import Doubt, Scope
 from spinemark.reading.dicom.stacks import Stack
 from spinemark.scan import Grid
 
@@ -56,15 +57,15 @@ def offsets_of(stack: Stack, grid: Grid) -> np.ndarray:
     return offsets
 
 
-def doubts(stack: Stack, grid: Grid) -> tuple[str, ...]:
+def doubts(stack: Stack, grid: Grid) -> tuple[Doubt, ...]:
     found = []
     if has_gap(stack):
         width = np.diff(stack.heights_mm)[missing_slices(stack) > 1].max()
-        found.append(
-            f"Slices are missing from the series, leaving a gap of {width:.0f} mm that may hide a level."
-        )
+        text = f"Slices are missing from the series, leaving a gap of {width:.0f} mm that may hide a level."
+        found.append(Doubt("missing_slices", Scope.SCAN, text))
     if np.abs(offsets_of(stack, grid)[:, :2] * grid.spacing_mm[:2]).max() > _MAX_SHIFT_MM:
-        found.append("The slices of the series do not line up with one another.")
+        text = "The slices of the series do not line up with one another."
+        found.append(Doubt("misaligned_slices", Scope.SCAN, text))
     return tuple(found)
 
 
@@ -88,6 +89,14 @@ def evened(slices: np.ndarray, offsets: np.ndarray, fill: float, count: int) -> 
 def slice_indices(offsets: np.ndarray, count: int) -> np.ndarray:
     """The fractional index among the real slices of each of the grid's planes, (count,)."""
     return np.interp(np.arange(count), offsets[:, 2], np.arange(len(offsets)))
+
+
+def planes_in_gaps(stack: Stack, offsets: np.ndarray, count: int) -> tuple[int, ...]:
+    """The grid's planes that lie where two or more slices in a row are missing."""
+    sources = slice_indices(offsets, count)
+    in_gap = np.isin(sources.astype(int), np.flatnonzero(missing_slices(stack) > 1))
+    from_slice = np.abs(np.arange(count) - offsets[np.rint(sources).astype(int), 2])
+    return tuple(np.flatnonzero(in_gap & (from_slice > 0.5)).tolist())
 
 
 def _positions(stack: Stack) -> np.ndarray:

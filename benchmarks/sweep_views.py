@@ -1,0 +1,163 @@
+"""Altered views of a labelled scan, for `sweep.py`. They share no code with what training makes."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from spinemark.labels import Labels
+from spinemark.resampling import block, oriented
+from spinemark.scan import AIR_HU, Scan
+
+FEWEST_IN_VIEW = 4
+CLEAN_CUT, SLIVER = 0.5, 0.85
+"""Where a crop ends, in gaps from the last whole body's centre: in the disc, or a third into the next body."""
+HALF_HEIGHT = 0.4
+BEHIND_BODY_MM, BEHIND_RIB_MM = 18, 32
+"""How far behind a centre the image must reach to show the whole body, and the necks of its ribs."""
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    kind: str
+    name: str
+    scan: Scan
+    labels: Labels
+    """Those whose centres are in view."""
+    landmark: bool
+    """A landmark is wholly in view."""
+
+
+def ct_views(case, every=1, turn=0):
+    """`every` takes only each so-manieth crop, from the one that `turn` picks."""
+    scan, labels = oriented(case.scan), case.labels
+    scan = Scan(scan.voxels, scan.voxel_to_lps, scan.modality)
+    yield _view("whole", "", scan, labels)
+    yield from _crops(scan, labels, every, turn)
+    for size in (0.6, 0.8, 1.25, 1.3):
+        yield _moved("size", size, scan, labels, size * np.eye(3))
+    for degrees in (30, -60, 90, 180):
+        yield _moved(
+            "roll", degrees, scan, labels, Rotation.from_euler("z", degrees, degrees=True).as_matrix()
+        )
+    middle = np.median(labels.centers_lps, axis=0)
+    for behind_mm in (0, 25):
+        yield _cropped("cut back", behind_mm, scan, labels, axis=1, high=middle[1] + behind_mm)
+    for ahead_mm in (80, 105):
+        yield _round_field(ahead_mm, scan, labels, middle[:2] + np.array([20, -ahead_mm]))
+    count = min(5, len(labels.vertebrae))
+    for first in dict.fromkeys([len(labels.vertebrae) - count, (len(labels.vertebrae) - count) // 2]):
+        yield _view(
+            "screws", labels.levels[first], _with_screws(scan, labels.centers_lps[first:][:count]), labels
+        )
+
+
+def mr_views(case, every=1, turn=0):
+    scan, labels = oriented(case.scan), case.labels
+    scan = Scan(scan.voxels, scan.voxel_to_lps, scan.modality)
+    yield _view("whole", "", scan, labels)
+    yield from _crops(scan, labels, every, turn)
+    for size in (0.6, 0.8, 1.25):
+        yield _moved("size", size, scan, labels, size * np.eye(3))
+    for degrees in (-30, 30):
+        yield _moved(
+            "tilt", degrees, scan, labels, Rotation.from_euler("x", degrees, degrees=True).as_matrix()
+        )
+    rng, bright = np.random.default_rng(turn), np.percentile(scan.voxels, 99)
+    for share in (0.05, 0.12):
+        real, imaginary = rng.normal(0, share * bright, (2, *scan.grid.shape))
+        yield _view("noise", share, scan.with_voxels(np.hypot(scan.voxels + real, imaginary)), labels)
+
+
+def _gaps(labels):
+    steps = np.linalg.norm(np.diff(labels.centers_lps, axis=0), axis=1)
+    return np.r_[steps[:1], steps] if len(steps) else np.full(1, 30.0)
+
+
+def _view(kind, name, scan, labels, room_behind_mm=None):
+    """`room_behind_mm` is how far the image reaches behind each centre, if not to the array's edge."""
+    centers, up = labels.centers_lps, scan.voxel_to_lps[:3, 2] / scan.grid.spacing_mm[2]
+    halves = HALF_HEIGHT * _gaps(labels)[:, None] * up
+    fits = scan.grid.contains(centers + halves) & scan.grid.contains(centers - halves)
+    if room_behind_mm is None:
+        room_behind_mm = (
+            scan.grid.shape[1] - 0.5 - scan.grid.to_voxel(centers)[:, 1]
+        ) * scan.grid.spacing_mm[1]
+    whole, ribbed = (
+        {level for level, fit in zip(labels.levels, fits & (room_behind_mm > mm), strict=True) if fit}
+        for mm in (BEHIND_BODY_MM, BEHIND_RIB_MM)
+    )
+    last_rib = "L1" in labels.levels[1:] and {"L1", labels.levels[labels.levels.index("L1") - 1]} <= ribbed
+    landmark = bool(whole & {"C2", "S1"}) or (scan.modality == "CT" and ("T1" in ribbed or last_rib))
+    shown = scan.grid.contains(centers) & (room_behind_mm > 0)
+    kept = tuple(vertebra for vertebra, there in zip(labels.vertebrae, shown, strict=True) if there)
+    return View(kind, f"{kind} {name}".strip(), scan, replace(labels, vertebrae=kept, discs=()), landmark)
+
+
+def _crops(scan, labels, every, turn):
+    """From each level down, and up, for 5 or 8 vertebrae or to the end of the scan in turns."""
+    heights, gaps, count = labels.centers_lps[:, 2], _gaps(labels), len(labels.vertebrae)
+    plans = [
+        (level, downward, cut)
+        for level in range(count)
+        for downward in (1, -1)
+        for cut in (CLEAN_CUT, SLIVER)
+        if (count - level if downward > 0 else level + 1) >= FEWEST_IN_VIEW
+    ]
+    picked = np.sort(np.random.default_rng(turn).permutation(len(plans))[::every])
+    for level, downward, cut in (plans[n] for n in picked):
+        other = level + downward * ((5, 8, 99)[(level + turn) % 3] - 1)
+        near = heights[level] + downward * cut * gaps[level]
+        far = heights[other] - downward * CLEAN_CUT * gaps[other] if 0 <= other < count else -downward * 1e4
+        kind = "crop with a sliver" if cut == SLIVER else "crop"
+        name = f"{'from' if downward > 0 else 'to'} {labels.levels[level]}"
+        yield _cropped(kind, name, scan, labels, axis=2, low=min(near, far), high=max(near, far))
+
+
+def _cropped(kind, name, scan, labels, axis, low=-1e4, high=1e4):
+    ends = np.repeat([labels.centers_lps.mean(axis=0)], 2, axis=0)
+    ends[:, axis] = low, high
+    start, stop = np.zeros(3, int), np.array(scan.grid.shape)
+    first, last = scan.grid.nearest_voxels(ends)[:, axis]
+    start[axis], stop[axis] = first, last + 1
+    part = block(scan, start, stop)
+    return _view(kind, name, Scan(part.voxels, part.voxel_to_lps, part.modality), labels)
+
+
+def _moved(kind, name, scan, labels, matrix):
+    """Only the header changes, so what is in view stays the same."""
+    view, move = _view(kind, name, scan, labels), np.eye(4)
+    move[:3, :3] = matrix
+    moved = Scan(scan.voxels, move @ scan.voxel_to_lps, scan.modality)
+    return replace(view, scan=moved, labels=view.labels.moved(lambda points: points @ matrix.T))
+
+
+def _places(scan):
+    """The patient's left and back at each voxel of a slice, and the height of each slice."""
+    plane = scan.grid.to_lps(np.moveaxis(np.indices((*scan.grid.shape[:2], 1)), 0, -1))
+    heights = scan.grid.to_lps(
+        [(scan.grid.shape[0] / 2, scan.grid.shape[1] / 2, k) for k in range(scan.grid.shape[2])]
+    )
+    return plane[..., 0], plane[..., 1], heights[:, 2]
+
+
+def _round_field(name, scan, labels, middle, radius_mm=110):
+    left, back, _ = _places(scan)
+    outside = np.hypot(left - middle[0], back - middle[1]) > radius_mm
+    room_mm = radius_mm - np.linalg.norm(labels.centers_lps[:, :2] - middle, axis=1)
+    return _view(
+        "round field", name, scan.with_voxels(np.where(outside, -1024, scan.voxels)), labels, room_mm
+    )
+
+
+def _with_screws(scan, centers):
+    """Two straight screws through each body, each with a star of streaks in its slices."""
+    left, back, heights = _places(scan)
+    voxels, rng = scan.voxels.astype(np.float32), np.random.default_rng(0)
+    for x, y, z in centers:
+        near = np.abs(heights - z) < 6
+        for aside in (left - x - 14, left - x + 14):
+            angle, distance = np.arctan2(back - y - 20, aside), np.hypot(back - y - 20, aside)
+            voxels[..., near] += 700 * np.sin(17 * angle + rng.uniform(0, 6)) * np.exp(-distance / 60)
+            voxels[(aside**2 + (heights - z) ** 2 < 14) & (back > y - 8) & (back < y + 48)] = 3000
+    return scan.with_voxels(np.maximum(voxels, AIR_HU))

@@ -1,0 +1,75 @@
+"""What every command does with one scan: read it, find its spine or its correction, write its files."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from spinemark.errors import ScanError
+from spinemark.locator import Anchors, Locator
+from spinemark.measures import measure
+from spinemark.observations import ScanRecord
+from spinemark.reading import read_scan
+from spinemark.scan import Modality, Scan
+from spinemark.spine import Spine
+from spinemark.store import Store
+from spinemark.writing import Written, check_formats, rewrite_outputs, write_outputs
+from spinemark.writing.formats import RESULT, suffixes_for
+from spinemark.writing.result import load_stored
+
+
+@dataclass(frozen=True)
+class Job:
+    source: Path | tuple[Path, ...] | Scan
+    folder: Path
+    stem: str
+    """Where its files would best go, relative to the folder."""
+    modality: Modality | None = None
+    series: str | None = None
+    formats: tuple[str, ...] = ("json", "png")
+    extract: tuple[str, ...] = ()
+    anchors: Anchors = field(default_factory=dict)
+    taken: tuple[str, ...] = ()
+    """The stems of other scans."""
+    corrected: Mapping[str, str] = field(default_factory=dict)
+    """The stems of corrected results, by their scans' fingerprints. One of this very scan is kept."""
+    corrected_series: str | None = None
+    """The series that this study's correction is for. It is taken again, whichever have joined it."""
+    origin: str | None = None
+    locked: bool = False
+    """As for `write_outputs`."""
+
+
+def run_job(job: Job, locator: Locator) -> tuple[Spine, Written]:
+    scan = _read(job)
+    formats = check_formats(job.formats, scan)
+    if stem := job.corrected.get(ScanRecord.of(scan).fingerprint):
+        spine, written = _keep_correction(job, stem, scan)
+    else:
+        spine = locator.locate(scan, anchors=job.anchors)
+        options = {"taken": job.taken, "origin": job.origin, "locked": job.locked}
+        written = write_outputs(spine, scan, job.folder, job.stem, formats, job.extract, **options)  # type: ignore[arg-type]
+    return spine, replace(written, notes=(*scan.source.notes, *written.notes))
+
+
+def _read(job: Job) -> Scan:
+    if job.corrected_series and not job.series:
+        with suppress(ScanError):
+            scan = read_scan(job.source, modality=job.modality, series=job.corrected_series)
+            if ScanRecord.of(scan).fingerprint in job.corrected:
+                return scan
+    return read_scan(job.source, modality=job.modality, series=job.series)
+
+
+def _keep_correction(job: Job, stem: str, scan: Scan) -> tuple[Spine, Written]:
+    path = job.folder / f"{stem}{RESULT}"
+    stored = load_stored(path)
+    if stored.edited:
+        note = "The result was edited by hand, so its other files are left as they are."
+        return stored.spine, Written(stem, (path,), (note,))
+    spine = measure(stored.spine, scan) if stored.spine.has_unmeasured_edits else stored.spine
+    return spine, rewrite_outputs(
+        Store(job.folder), stem, spine, scan, suffixes_for(job.formats, job.extract)
+    )

@@ -1,0 +1,115 @@
+"""Landmarks: what a count can start from. A body is one by what it shows, never by what it is called."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from spinemark.anatomy import REGULAR_LEVELS, SACRAL, THORACIC, region
+from spinemark.doubts import Doubt, Scope
+from spinemark.numbering.bodies import Bodies
+from spinemark.observations import Body, Landmarks, Numbering, Observations, Point, Sample
+from spinemark.scan import Modality
+
+_CONTRADICTS = 1.5
+"""Log odds against a name from which a body's own look is worth a person's."""
+# At an adult's size, a transverse process of L1 reaches 30 to 44 mm from the midline, and a short but true
+# last rib more than 50.
+_STUB_BELOW_MM = 51
+_PROCESS_UP_TO_MM = 46
+PAST_STUB_MM = 60
+_DISC_BELOW_REACH = 0.45
+"""A disc lies below a body within this share of the body's height from its lower end plate."""
+
+_NO_LANDMARK = {
+    Modality.CT: "No landmark is wholly in view to count from: no dens, first rib, last rib or sacrum.",
+    Modality.MR: "No landmark is wholly in view to count from: neither the dens nor the sacrum.",
+}
+_SACRAL_DISC = (
+    "There is a well-formed disc below S1: it may be a transitional vertebra, which some would call L5."
+)
+
+
+def landmarks_in(levels: Sequence[float]) -> Landmarks:
+    """What a body's own level evidence says of landmarks, for a method that does not look for them."""
+
+    def odds(names: Sequence[str]) -> float:
+        among = np.isin(REGULAR_LEVELS, names)
+        return round(float(np.array(levels)[among].max() - np.array(levels)[~among].max()), 2)
+
+    return Landmarks(odds(["C2"]), odds(["T1"]), odds(SACRAL), odds(THORACIC), odds(THORACIC))
+
+
+def seen_in(bodies: Bodies, names: Numbering, whole: np.ndarray, modality: Modality) -> dict[str, float]:
+    """The log odds of each landmark that the names put on whole bodies, by what those bodies show."""
+    shows = {name: body.landmarks for body, name, fit in zip(bodies, names, whole, strict=True) if fit}
+    found = {}
+    if "C2" in shows:
+        found["dens"] = shows["C2"].dens
+    if "S1" in shows:
+        found["sacrum"] = shows["S1"].sacrum
+    if modality is Modality.CT and "T1" in shows:
+        found["first rib"] = min(shows["T1"].first_rib, _rib(shows["T1"]))
+    # A rib is known to be the last only by the vertebra without one below it.
+    if modality is Modality.CT and "L1" in shows and "L1" in names[1:]:
+        above = shows.get(names[names.index("L1") - 1])
+        if above:
+            found["last rib"] = min(_rib(above), -_rib(shows["L1"]))
+    return found
+
+
+def doubts(
+    bodies: Bodies, names: Numbering, whole: np.ndarray, seen: Observations, samples: Mapping[int, Sample]
+) -> Iterator[Doubt]:
+    modality = seen.modality
+    if max(seen_in(bodies, names, whole, modality).values(), default=0) <= 0:
+        yield Doubt("no_landmark", Scope.COUNT, _NO_LANDMARK[modality])
+    for body, name, fit in zip(bodies, names, whole, strict=True):
+        if name and fit and (look := _contradiction(body.landmarks, name, modality)):
+            yield Doubt("landmarks_disagree", Scope.COUNT, f"The landmarks disagree: {name} {look}.")
+    for name in _with_stubs(bodies, names, samples):
+        text = f"{name} seems to have a stub of a rib: it is transitional, and may be thoracic or lumbar."
+        yield Doubt("stub_rib", Scope.COUNT, text)
+    if "S1" in names and _has_disc_below(bodies[names.index("S1")], seen.discs):
+        yield Doubt("sacral_disc", Scope.COUNT, _SACRAL_DISC)
+
+
+def _rib(shows: Landmarks) -> float:
+    return max(shows.right_rib, shows.left_rib)
+
+
+def _contradiction(shows: Landmarks, name: str, modality: Modality) -> str | None:
+    """How a body's own look goes against its name."""
+    ribbed, sacral = region(name) == "thoracic", region(name) == "sacral"
+    against = {
+        "looks like the axis, with its dens": shows.dens if name not in ("C1", "C2") else 0,
+        "shows no dens": -shows.dens if name == "C2" else 0,
+        "looks like part of the sacrum": 0 if sacral else shows.sacrum,
+        "does not look like part of the sacrum": -shows.sacrum if sacral else 0,
+    }
+    if modality is Modality.CT:
+        against["seems to bear no rib" if ribbed else "seems to bear a rib"] = (
+            -_rib(shows) if ribbed else _rib(shows)
+        )
+    look = max(against, key=against.__getitem__)
+    return look if against[look] > _CONTRADICTS else None
+
+
+def _with_stubs(bodies: Bodies, names: Numbering, samples: Mapping[int, Sample]) -> Iterator[str]:
+    """The bodies that bear something too short for a last rib and too long for a lumbar process."""
+    for body, name, below in zip(bodies, names, (*names[1:], None), strict=True):
+        reach_mm = samples[body.id].rib_reach_mm if body.id in samples else None
+        if reach_mm is None or name is None:
+            continue
+        if name == "L1":
+            if min(reach_mm) > _PROCESS_UP_TO_MM and max(reach_mm) < PAST_STUB_MM:
+                yield name
+        elif (below == "L1" or name in ("T12", "T13")) and max(reach_mm) < _STUB_BELOW_MM:
+            yield name
+
+
+def _has_disc_below(body: Body, seen_discs: Sequence[Point]) -> bool:
+    if body.corners is None:
+        return False
+    corners = np.array(body.corners)
+    distances = np.linalg.norm(np.reshape(seen_discs, (-1, 3)) - corners[2:].mean(axis=0), axis=1)
+    return bool((distances < _DISC_BELOW_REACH * np.linalg.norm(corners[0] - corners[3])).any())

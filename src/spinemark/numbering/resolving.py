@@ -1,0 +1,151 @@
+"""`resolve`: the one place that picks the bodies, names them and decides the status."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from spinemark.doubts import Doubt, Scope
+from spinemark.edits import Action, Edit
+from spinemark.numbering import landmarks, rules
+from spinemark.numbering.bodies import discs_between, leave_the_array
+from spinemark.numbering.choice import choose
+from spinemark.numbering.count import Count, count_as_seen, count_as_told, no_surer_than
+from spinemark.numbering.replay import Said, replay
+from spinemark.numbering.vertebrae import vertebrae_of
+from spinemark.observations import Observations
+from spinemark.spine import Correction, Spine, Status, Vertebra, tags_of
+
+_TURNED_DEGREES = 25
+"""Nobody who lies on the back is rolled as far, though a scoliosis turns a few bodies so."""
+
+
+def resolve(seen: Observations, edits: Sequence[Edit] = ()) -> Spine:
+    """The spine that follows from what was seen and what a person said. It depends on nothing else."""
+    unedited = count_unedited(seen)
+    named = frozenset(edit.body for edit in edits if edit.action is Action.NAME and edit.body)
+    said = replay(choose(seen, named).bodies, seen.samples, edits)
+    at_edge, whole = _edges(seen, said)
+
+    if said.names:
+        counted = count_as_told(seen, said.bodies, said.names)
+    elif said.bodies == unedited.bodies:
+        counted = unedited
+    elif said.bodies:
+        counted = no_surer_than(count_as_seen(seen, said.bodies, None, whole), unedited, seen)
+    else:
+        counted = Count(())
+
+    doubts = tuple(dict.fromkeys(_doubts(seen, said, unedited, counted, whole)))
+    vertebrae = vertebrae_of(counted, at_edge, said.samples, seen)
+    return Spine(
+        seen,
+        tuple(edits),
+        _status(said, doubts),
+        doubts,
+        vertebrae,
+        discs_between(counted.bodies, counted.names, seen.discs),
+        counted.alternatives,
+        tuple(_corrections(said, unedited)),
+        said.accepted or said.rejection is not None,
+        tuple(_notes(seen, said, vertebrae)),
+    )
+
+
+def count_unedited(seen: Observations) -> Count:
+    choice = choose(seen)
+    if not choice.bodies:
+        return Count(())
+    if given := seen.given:
+        certain = not any(doubt.scope is Scope.COUNT for doubt in seen.doubts)
+        return Count(choice.bodies, given.levels, given.probabilities, given.alternatives, certain)
+    _, whole = _edges(seen, replay(choice.bodies, seen.samples, ()))
+    return count_as_seen(seen, choice.bodies, choice.chain, whole)
+
+
+def _edges(seen: Observations, said: Said) -> tuple[np.ndarray, np.ndarray]:
+    """Which bodies the image cuts, and which were seen whole."""
+    if not said.bodies:
+        return np.empty(0, bool), np.empty(0, bool)
+    sampled = [said.samples.get(body.id) for body in said.bodies]
+    by_array = leave_the_array(said.bodies, seen)
+    at_edge = np.array(
+        [sample.at_edge if sample else cut for sample, cut in zip(sampled, by_array, strict=True)]
+    )
+    return at_edge, ~at_edge & ~np.array([body.inferred for body in said.bodies])
+
+
+def _doubts(
+    seen: Observations, said: Said, unedited: Count, counted: Count, whole: np.ndarray
+) -> Iterator[Doubt]:
+    """Those that stand. An edit settles only what it speaks to."""
+    if said.rejection is not None:
+        yield Doubt("rejected", Scope.BODY, f"A user has rejected this result: {said.rejection}")
+    if not counted.bodies:
+        yield rules.NO_SPINE
+    # The size goes by the names as they were found, so that no other name can explain it away.
+    observed = [*seen.doubts, *([] if seen.given else rules.odd_size(unedited))]
+    observed += [doubt for body in counted.bodies for doubt in body.doubts]
+    yield from (doubt for doubt in observed if doubt.scope is Scope.SCAN)
+    if said.accepted or not counted.bodies:
+        return
+
+    # A count that was given comes with its doubts, and is judged anew only once it is edited.
+    judged = not (seen.given and counted is unedited)
+    if not said.names:
+        yield from (doubt for doubt in observed if doubt.scope is Scope.COUNT)
+        if not any(counted.names):
+            yield rules.NO_SACRUM
+        elif judged:
+            yield from landmarks.doubts(counted.bodies, counted.names, whole, seen, said.samples)
+    if judged and any(counted.names):
+        yield from rules.variant(counted)
+        yield from rules.unsure(counted)
+    if said.names_lost:
+        yield rules.NAMES_LOST
+
+    yield from (doubt for doubt in observed if doubt.scope is Scope.BODY)
+    yield from rules.inferred(counted)
+    if judged:
+        yield from rules.uneven(counted)
+        yield from rules.another_spine(seen.candidates, (*unedited.bodies, *counted.bodies))
+    if judged and not unedited.certain:
+        yield from rules.faint(counted, whole)
+    if counted is not unedited and not any(doubt.code == "odd_size" for doubt in observed):
+        yield from rules.misfit(counted)
+
+
+def _status(said: Said, doubts: Sequence[Doubt]) -> Status:
+    if said.rejection is not None:
+        return Status.REJECTED
+    if not said.bodies:
+        return Status.NO_SPINE
+    return Status.REVIEW if doubts else Status.OK
+
+
+def _corrections(said: Said, unedited: Count) -> Iterator[Correction]:
+    found_as = {body.id: name for body, name in zip(unedited.bodies, unedited.names, strict=True)}
+    for statement in said.statements:
+        edit = statement.edit
+        for body in said.bodies:
+            if level := statement.names.get(body.id):
+                yield Correction(
+                    level, edit.was if edit.action is Action.NAME else found_as.get(body.id), body.center
+                )
+
+
+def _notes(seen: Observations, said: Said, vertebrae: Sequence[Vertebra]) -> Iterator[str]:
+    if said.bodies and abs(seen.pose.roll_degrees) >= _TURNED_DEGREES:
+        yield (
+            f"The patient or the header is turned by about {abs(seen.pose.roll_degrees):.0f}° round the long "
+            "axis. The names allow for it."
+        )
+    for statement in said.withdrawn:
+        edit = statement.edit
+        what = f"The correction {edit.was or '?'}={edit.level}" if edit.level else "The accepted numbering"
+        yield f"{what} is withdrawn: no spine can have it together with the later edits."
+    tags = tags_of([vertebra.level for vertebra in vertebrae])
+    unmeasured = [
+        tag for tag, vertebra in zip(tags, vertebrae, strict=True) if vertebra.id not in said.samples
+    ]
+    if unmeasured and seen.samples:
+        yield f"The measures of {', '.join(unmeasured)} are empty. Give renumber the --scan to measure them."

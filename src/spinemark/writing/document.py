@@ -1,0 +1,64 @@
+"""The result file's layout, format 2. `scripts/write_schema.py` publishes it as a JSON Schema."""
+
+from dataclasses import dataclass
+from typing import Any, Final, Literal
+
+import msgspec
+
+from spinemark.doubts import Doubt
+from spinemark.edits import Edit
+from spinemark.observations import Alternative, Measure, Observations, ScanRecord
+from spinemark.scan import Modality
+from spinemark.spine import Correction, Disc, Spine, Status, Vertebra
+
+FORMAT: Final = 2
+
+
+@dataclass(frozen=True)
+class StoredScan(ScanRecord):
+    """Which scan a result belongs to, with the sentences of the doubts about the scan itself."""
+
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Result:
+    """A spinemark result. Points are patient LPS millimetres."""
+
+    format: Literal[2]
+    status: Status
+    reviewed: bool
+    reasons: tuple[str, ...]
+    doubts: tuple[Doubt, ...]
+    notes: tuple[str, ...]
+    modality: Modality
+    method: str
+    model: str
+    scan: StoredScan
+    vertebrae: tuple[Vertebra, ...]
+    discs: tuple[Disc, ...]
+    alternatives: tuple[Alternative, ...]
+    measures: dict[str, dict[str, Measure]]
+    corrections: tuple[Correction, ...]
+    edits: tuple[Edit, ...]
+    observations: Observations
+    origin: str | None
+    files: dict[str, str]
+    checksum: str = ""
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A result as it lies on disk."""
+
+    spine: Spine
+    origin: str | None
+    """A digest of where the scan was read from."""
+    files: dict[str, str]
+    """The checksum of each other file that was written for it, by its suffix."""
+    edited: bool = False
+    """The result file is no longer as it was written."""
+
+
+def schema() -> dict[str, Any]:
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **msgspec.json.schema(Result)}

@@ -1,7 +1,7 @@
 """The accuracy tables, as Markdown: methods side by side on the same real scans, and on the stress set.
 
-python benchmarks/accuracy.py $DATA/ct/manifest.csv --methods net forest forest-paper hog --stress
-python benchmarks/accuracy.py $DATA/mr/manifest.csv --methods net hog
+python benchmarks/accuracy.py $DATA/ct.csv --methods net forest forest-paper hog --stress
+python benchmarks/accuracy.py $DATA/mr.csv --methods net hog
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """How often `audit` catches labels shifted by one level, and how often it objects to untouched ones.
 
-    python benchmarks/audit.py $DATA/ct/manifest.csv $DATA/mr/manifest.csv
+    python benchmarks/audit.py $DATA/ct.csv $DATA/mr.csv
 
 Each scan's labels are audited as they are, then with all names moved up and down by one, then with only the
 lower half moved, as after a miscount in mid-spine. The rates are over the scans that we mark `ok`.
@@ -17,7 +17,7 @@ from spinemark.anatomy import REGULAR_LEVELS, class_index
 from spinemark.cases import load_case
 from spinemark.labels import LabelledVertebra
 from spinemark.locator import Locator
-from spinemark.measures.audit import Kind, Verdict, audit
+from spinemark.measures.audit import Agreement, Kind, audit
 from spinemark.reading.manifest import read_manifest
 from spinemark.spine import Status
 
@@ -42,7 +42,7 @@ def count(manifest: Path, split: str, locator: Locator) -> Counter[str]:
         if spine.status is not Status.OK:
             continue
         counts["ok"] += 1
-        if (untouched := audit(spine, points)).verdict is Verdict.DISAGREES:
+        if (untouched := audit(spine, points)).verdict is Agreement.DISAGREES:
             counts["objected"] += 1
             print(f"  {entry.case}: {' '.join(finding.message for finding in untouched.findings)}")
         for steps, start in ((1, 0), (-1, 0), (1, len(points) // 2), (-1, len(points) // 2)):

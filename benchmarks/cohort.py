@@ -26,9 +26,7 @@ from spinemark.reading.manifest import read_manifest
 
 
 def valid_scans(data, modality):
-    return [
-        entry.image for entry in read_manifest(data / modality / "manifest.csv") if entry.split == "valid"
-    ]
+    return [entry.image for entry in read_manifest(data / f"{modality}.csv") if entry.split == "valid"]
 
 
 def cohort_of(images, count, folder):

@@ -100,7 +100,8 @@ def report(found):
     whole = [vertebra for each in groups["whole"] for vertebra in score(each.spine, each.labels).vertebrae]
     median_mm = np.median([vertebra.error_mm for vertebra in whole if vertebra.error_mm is not None])
     print(
-        f"Whole scans: {of(sum(v.identified for v in whole), len(whole))} identified, median {median_mm:.2f} mm, "
+        f"Whole scans: {of(sum(v.identified for v in whole), len(whole))} identified, "
+        f"median {median_mm:.2f} mm, "
         f"{of(sum(each.ok for each in groups['whole']), len(groups['whole']))} ok.\n"
     )
     chances, right = np.array(

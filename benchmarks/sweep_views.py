@@ -11,7 +11,7 @@ from spinemark.scan import AIR_HU, Scan
 
 FEWEST_IN_VIEW = 4
 CLEAN_CUT, SLIVER = 0.5, 0.85
-"""Where a crop ends, in gaps from the last whole body's centre: in the disc, or a third into the next body."""
+"""Where a crop ends, in gaps from the last whole body's centre: in the disc, or in the next body."""
 HALF_HEIGHT = 0.4
 BEHIND_BODY_MM, BEHIND_RIB_MM = 18, 32
 """How far behind a centre the image must reach to show the whole body, and the necks of its ribs."""

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from spinemark import Locator, read_scan
+from spinemark import Locator
 from spinemark.cases import deformities, load_case, views
 from spinemark.centerline import local_gaps_mm
 from spinemark.methods import METHODS
@@ -32,6 +32,8 @@ def traps(case):
     front = views.cropped(case, [-np.inf] * 3, (np.inf, centers[:, 1].min() - 40, np.inf))
     yield "only what lies in front of the spine", front.scan, None
     if case.scan.modality == "MR":
+        if "L5" not in levels:
+            return
         last = levels.index("L5")
         lowest = centers[last, 2] - local_gaps_mm(centers)[last] / 2
         yield "cut just below L5", views.cropped(case, (-np.inf, -np.inf, lowest), [np.inf] * 3).scan, None
@@ -46,12 +48,14 @@ def traps(case):
                 yield f"a level {name}", made.scan, made.labels
 
 
-def scans(data):
-    for folder in ("ct", "mr"):
-        for entry in in_split(read_manifest(data / folder / "manifest.csv"), None):
-            yield from traps(load_case(entry))
-    for path in sorted((data / "mr-neck").glob("*.nii.gz")):
-        yield "neck and upper chest", read_scan(path), None
+def scans(data, modalities):
+    for modality in modalities:
+        for entry in in_split(read_manifest(data / f"{modality}.csv"), None):
+            case = load_case(entry)
+            if not case.labels.vertebrae:
+                yield "a chest with no landmark", case.scan, None
+            else:
+                yield from traps(case)
 
 
 def main():
@@ -60,11 +64,17 @@ def main():
     )
     parser.add_argument("data", type=Path)
     parser.add_argument("--methods", nargs="+", default=["net"])
+    parser.add_argument("--modalities", nargs="+", default=["ct", "mr"])
+    parser.add_argument("--only", default="", help="only the traps whose names hold this text")
+    parser.add_argument("--threads", type=int)
     arguments = parser.parse_args()
 
-    locators, outcomes = [Locator(method) for method in arguments.methods], defaultdict(list)
-    for name, scan, labels in scans(arguments.data):
-        for locator in locators:
+    locators, outcomes = (
+        [Locator(method, threads=arguments.threads) for method in arguments.methods],
+        defaultdict(list),
+    )
+    for name, scan, labels in scans(arguments.data, arguments.modalities):
+        for locator in locators if arguments.only in name else ():
             if scan.modality in METHODS[locator.method].shipped and (locator.method, scan.modality) != (
                 "hog",
                 "CT",

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from spinemark import Locator, Scan, read_scan
+from spinemark import Locator, Scan
 from spinemark.cases import deformities, load_case, views
 from spinemark.cases.phantom import ct_phantom, mr_phantom
 from spinemark.errors import ScanError, UsageError
@@ -27,7 +27,7 @@ def centers(spine, levels=("L1", "L3", "L5")):
 
 
 def valid(data, modality):
-    return [entry for entry in read_manifest(data / modality / "manifest.csv") if entry.split == "valid"]
+    return [entry for entry in read_manifest(data / f"{modality}.csv") if entry.split == "valid"]
 
 
 def test_the_order_of_the_axes_changes_nothing(locator, case):
@@ -105,6 +105,17 @@ def test_a_real_spine_with_a_level_repeated_has_an_l6_and_is_not_ok(locator, dat
     assert (spine.levels[-4:], spine.status) == (("L5", "L6", "S1", "S2"), "review")
 
 
-def test_a_real_neck_mr_gets_no_names(locator, data):
-    spines = [locator.locate(read_scan(path)) for path in sorted((data / "mr-neck").glob("*.nii.gz"))]
-    assert [(spine.status, spine.levels) for spine in spines] == [("review", ())] * 3
+def test_a_real_neck_mr_is_counted_down_from_the_dens(locator, data):
+    case = load_case(next(entry for entry in valid(data, "mr") if entry.case == "sct-errsm23"))
+    spine = locator.locate(case.scan)
+    assert (spine.status, spine.levels[0], score(spine, case.labels).wholly_right) == ("ok", "C2", True)
+
+
+def test_a_real_chest_mr_is_found_but_never_ok_until_an_anchor_settles_it(locator, data):
+    case = load_case(next(entry for entry in valid(data, "mr") if entry.case == "medpix-49360"))
+    spine = locator.locate(case.scan)
+    assert all(score(spine, case.labels).found)
+    assert "no_landmark" in [doubt.code for doubt in spine.doubts]
+    body = case.labels.unnamed[3]
+    anchored = locator.locate(case.scan, anchors={body.level: body.center_lps})
+    assert not [doubt for doubt in anchored.doubts if doubt.scope == "count"]

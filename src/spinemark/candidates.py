@@ -29,7 +29,7 @@ class Candidates:
     The chain adds these as if they were independent, so a method weighs its own down.
     """
     landmarks: np.ndarray | None = None
-    """(n, 5) in the order of `Landmarks`. Without them, each body's own level evidence stands in."""
+    """(n, 6) in the order of `Landmarks`. Without them, each body's own level evidence stands in."""
     corners_lps: np.ndarray | None = None
     """(n, 4, 3) boxes: upper front, upper back, lower back, lower front."""
     pair_cost: np.ndarray | None = None

@@ -15,6 +15,10 @@ class ScanError(SpinemarkError):
     """A scan cannot be read, or is not one that the method can work on."""
 
 
+class NotSagittalError(ScanError):
+    """An MR that cannot be seen from the side, such as a study with only axial series."""
+
+
 class LabelError(SpinemarkError):
     """A label file, manifest, result or table of decisions cannot be read."""
 

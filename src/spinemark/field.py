@@ -15,6 +15,12 @@ def is_blank(scan: Scan, points_lps: np.ndarray) -> np.ndarray:
     """Which of the points (..., 3) lie in a part of the array that was not imaged, (...)."""
     voxels = scan.grid.nearest_voxels(points_lps)
     blank = np.isin(scan.source.grid.nearest_voxels(points_lps)[..., 2], scan.source.made_up_slices)
+    if scan.source.stations:
+        # The sides of a stack do not count, since it is often narrower than a body.
+        in_plane = [
+            station.grid.depth_mm(points_lps)[..., :2].min(axis=-1) for station in scan.source.stations
+        ]
+        blank |= np.max(in_plane, axis=0) < 0
     if scan.modality is Modality.CT:
         # Lung is as dark as padding here and there, but never flat.
         around = np.clip(voxels[..., None, :] + _NEIGHBOURS, 0, np.subtract(scan.grid.shape, 1))

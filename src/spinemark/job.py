@@ -49,8 +49,17 @@ def run_job(job: Job, locator: Locator) -> tuple[Spine, Written]:
         spine, written = _keep_correction(job, stem, scan)
     else:
         spine = locator.locate(scan, anchors=job.anchors)
-        options = {"taken": job.taken, "origin": job.origin, "locked": job.locked}
-        written = write_outputs(spine, scan, job.folder, job.stem, formats, job.extract, **options)  # type: ignore[arg-type]
+        written = write_outputs(
+            spine,
+            scan,
+            job.folder,
+            job.stem,
+            formats,
+            job.extract,
+            taken=job.taken,
+            origin=job.origin,
+            locked=job.locked,
+        )
     return spine, replace(written, notes=(*scan.source.notes, *written.notes))
 
 

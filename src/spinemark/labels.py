@@ -19,6 +19,16 @@ class LabelledVertebra:
     """The centre counts for identification, but not for the error in mm."""
     corners_lps: np.ndarray | None = None
     """The body's box, (4, 3): upper front, upper back, lower back, lower front."""
+    outline_lps: np.ndarray | None = None
+    """In the sagittal plane, (6, 3): upper front, middle and back, then lower back, middle and front."""
+
+    def moved(self, move: Callable[[np.ndarray], np.ndarray]) -> LabelledVertebra:
+        return replace(
+            self,
+            center_lps=move(self.center_lps),
+            corners_lps=None if self.corners_lps is None else move(self.corners_lps),
+            outline_lps=None if self.outline_lps is None else move(self.outline_lps),
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +47,8 @@ class Labels:
     discs: tuple[LabelledDisc, ...] = ()
     complete: bool = True
     """False where other vertebrae may be in view: beyond the labelled run, nothing is background."""
+    unnamed: tuple[LabelledVertebra, ...] = ()
+    """True bodies in a view with no landmark. Their levels are guesses, which may be two off."""
 
     def __post_init__(self) -> None:
         for vertebra in self.vertebrae:
@@ -65,18 +77,22 @@ class Labels:
 
     def moved(self, move: Callable[[np.ndarray], np.ndarray]) -> Labels:
         """The labels with every point put through `move`, which maps (..., 3) to (..., 3)."""
-        vertebrae = tuple(
-            replace(
-                vertebra,
-                center_lps=move(vertebra.center_lps),
-                corners_lps=None if vertebra.corners_lps is None else move(vertebra.corners_lps),
-            )
-            for vertebra in self.vertebrae
+        return Labels(
+            tuple(vertebra.moved(move) for vertebra in self.vertebrae),
+            tuple(replace(disc, point_lps=move(disc.point_lps)) for disc in self.discs),
+            self.complete,
+            tuple(vertebra.moved(move) for vertebra in self.unnamed),
         )
-        discs = tuple(replace(disc, point_lps=move(disc.point_lps)) for disc in self.discs)
-        return Labels(vertebrae, discs, self.complete)
 
     def kept(self, keep: Callable[[np.ndarray], np.ndarray | bool]) -> Labels:
         """The vertebrae and discs for whose point (3,) `keep` is true."""
-        vertebrae = tuple(vertebra for vertebra in self.vertebrae if keep(vertebra.center_lps))
-        return Labels(vertebrae, tuple(disc for disc in self.discs if keep(disc.point_lps)), self.complete)
+        return Labels(
+            tuple(vertebra for vertebra in self.vertebrae if keep(vertebra.center_lps)),
+            tuple(disc for disc in self.discs if keep(disc.point_lps)),
+            self.complete,
+            tuple(vertebra for vertebra in self.unnamed if keep(vertebra.center_lps)),
+        )
+
+    def as_guessed(self) -> Labels:
+        """The unnamed bodies alone, under their guesses."""
+        return Labels(self.unnamed, (), self.complete)

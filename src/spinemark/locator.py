@@ -9,7 +9,7 @@ from pathlib import Path
 from spinemark.anatomy import parse_level
 from spinemark.candidates import Candidates
 from spinemark.corrections import checked_point
-from spinemark.errors import ScanError, UsageError
+from spinemark.errors import NotSagittalError, ScanError, UsageError
 from spinemark.field import padded_with_air
 from spinemark.measures import measure
 from spinemark.methods import DEFAULT_METHOD, Detector, available_cores, method_named
@@ -17,6 +17,7 @@ from spinemark.model import SHIPPED, Model
 from spinemark.numbering import resolve, wishes
 from spinemark.observing import observe
 from spinemark.reading import read_scan
+from spinemark.reading.modality import like_hounsfield
 from spinemark.resampling import oriented
 from spinemark.scan import Modality, Scan
 from spinemark.spine import Spine
@@ -74,7 +75,7 @@ class Locator:
         file = self._files[scan.modality]
         if file not in self._detectors:
             self._detectors[file] = self._method.load(model, self._threads)
-        return self._detectors[file].detect(padded_with_air(scan))
+        return self._detectors[file].detect(padded_with_air(like_hounsfield(scan)))
 
     def model_for(self, modality: Modality) -> Model:
         if modality not in self._files:
@@ -112,6 +113,6 @@ def _check_sagittal(scan: Scan) -> None:
                 if grid.shape[axis] == 1
                 else f"{plane}, with slices {spacing:.1f} mm apart"
             )
-            raise ScanError(
+            raise NotSagittalError(
                 f"This MR is {found}: too coarse to reslice to sagittal. Use the sagittal series."
             )

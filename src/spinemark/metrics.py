@@ -48,6 +48,8 @@ class ScanScore:
     """One for each of the spine's vertebrae."""
     extra: tuple[str, ...] = ()
     """Tags of predictions that the labels lack, where the labels would have held them."""
+    found: tuple[bool, ...] = ()
+    """For each labelled body without a name, whether a prediction sits on it."""
 
     @property
     def misnamed(self) -> bool:
@@ -56,9 +58,9 @@ class ScanScore:
 
     @property
     def wholly_right(self) -> bool:
-        """Whether every labelled vertebra is identified or, where none is labelled, none is predicted."""
+        """Whether every labelled vertebra is identified or, where none is named, just the bodies found."""
         if not self.vertebrae:
-            return self.status is not None and not self.extra
+            return self.status is not None and not self.extra and all(self.found)
         return all(vertebra.identified for vertebra in self.vertebrae) and not self.misnamed
 
 
@@ -82,14 +84,17 @@ def score(spine: Spine | None, labels: Labels) -> ScanScore:
         sitter = names[seats.index(label.level)] if label.level in seats else None
         scores.append(VertebraScore(label.level, identified, error_mm, label.level if identified else sitter))
 
+    guessed = labels.as_guessed()
+    taken = {_seat(vertebra, guessed) for vertebra in predicted}
+    found = tuple(level in taken for level in guessed.levels)
     if spine is None:
-        return ScanScore(None, tuple(scores))
+        return ScanScore(None, tuple(scores), found=found)
     extra = tuple(
         tag
         for tag, vertebra, seat in zip(spine.tags, predicted, seats, strict=True)
-        if _is_extra(vertebra, seat, labels)
+        if _is_extra(vertebra, seat, labels) and not _seat(vertebra, guessed)
     )
-    return ScanScore(spine.status, tuple(scores), verdicts, extra)
+    return ScanScore(spine.status, tuple(scores), verdicts, extra, found)
 
 
 def _nearest(vertebra: Vertebra, labels: Labels) -> tuple[int, float]:
@@ -160,6 +165,8 @@ def figures(scores: Sequence[ScanScore]) -> dict[str, float | None]:
         "wholly_right_rate": _share(wholly_right, len(scores)),
         "misnamed": sum(scan.misnamed for scan in scores),
         "extra": sum(len(scan.extra) for scan in scores),
+        "unnamed": sum(len(scan.found) for scan in scores),
+        "unnamed_found": sum(sum(scan.found) for scan in scores),
         "ok": len(ok),
         "coverage": _share(len(ok), len(scores)),
         "ok_misnamed": ok_misnamed,

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import hashlib
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from msgspec import Meta
 
 from spinemark.anatomy import LEVELS, REGULAR_LEVELS
 from spinemark.doubts import Doubt
-from spinemark.scan import Grid, Modality, Scan
+from spinemark.scan import Grid, Modality, Scan, Source
 
 Number = Annotated[float, Meta(ge=-1e9, le=1e9)]
 """The bounds keep NaN and infinity out of a stored result."""
@@ -33,18 +33,30 @@ def point(vector: np.ndarray | tuple[float, ...], places: int = 2) -> Point:
     return x, y, z
 
 
-@dataclass(frozen=True)
-class ScanRecord:
-    """Which scan a result belongs to. It holds no name, ID or date from a header."""
+@dataclass(frozen=True, kw_only=True)
+class ArrayRecord:
+    """An array that `voxel` indices refer to."""
+
+    shape: tuple[int, int, int]
+    voxel_to_lps: tuple[_Row, _Row, _Row, _Row]
+    series: str | None = None
+    """Its DICOM series, as `--series` accepts it."""
+
+    @property
+    def grid(self) -> Grid:
+        return Grid(self.shape, np.array(self.voxel_to_lps))
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScanRecord(ArrayRecord):
+    """Which scan a result belongs to, and its own array. It holds no name, ID or date from a header."""
 
     name: str | None
     """The input file's or folder's name, without the path to it."""
     fingerprint: str
     """A digest of the geometry and a sample of the voxels."""
-    shape: tuple[int, int, int]
-    voxel_to_lps: tuple[_Row, _Row, _Row, _Row]
-    series: str | None = None
-    """Which DICOM series was taken, as `--series` accepts it."""
+    stations: tuple[ArrayRecord, ...] = ()
+    """The series that were joined into the scan, if there are several."""
 
     @classmethod
     def of(cls, scan: Scan) -> ScanRecord:
@@ -52,17 +64,22 @@ class ScanRecord:
         some = scan.voxels[tuple(slice(None, None, 1 + length // 64) for length in scan.grid.shape)]
         digest = hashlib.sha256(some.astype("<f4").tobytes() + (scan.voxel_to_lps.round(3) + 0.0).tobytes())
         return cls(
-            source.path.absolute().name if source.path else None,
-            digest.hexdigest()[:32],
-            source.grid.shape,  # type: ignore[arg-type]
-            tuple(map(tuple, source.grid.voxel_to_lps.tolist())),  # type: ignore[arg-type]
-            source.dicom.uid if source.dicom else None,
+            name=source.path.absolute().name if source.path else None,
+            fingerprint=digest.hexdigest()[:32],
+            stations=tuple(ArrayRecord(**_array_of(station)) for station in source.stations),
+            **_array_of(source),
         )
 
-    @property
-    def grid(self) -> Grid:
-        """The input file's own grid."""
-        return Grid(self.shape, np.array(self.voxel_to_lps))
+    def array_at(self, point_lps: Point) -> ArrayRecord:
+        return max(self.stations, key=lambda station: float(station.grid.claim_mm(point_lps)), default=self)
+
+
+def _array_of(source: Source) -> dict[str, Any]:
+    return {
+        "shape": source.grid.shape,
+        "voxel_to_lps": tuple(map(tuple, source.grid.voxel_to_lps.tolist())),
+        "series": source.dicom.uid if source.dicom else None,
+    }
 
 
 @dataclass(frozen=True)
@@ -95,6 +112,12 @@ class Landmarks:
     sacrum: Number = 0.0
     right_rib: Number = 0.0
     left_rib: Number = 0.0
+    square: Number = 0.0
+    """That its end plates are alike in length, as those of a free vertebra are, and those of S1 are not."""
+
+    @property
+    def rib(self) -> float:
+        return (self.right_rib + self.left_rib) / 2
 
 
 @dataclass(frozen=True)
@@ -107,7 +130,8 @@ class Body:
     """Log odds that it is a vertebra."""
     levels: Evidence = NO_EVIDENCE
     """The log-likelihood of each of the 26 regular levels, with the best at 0."""
-    landmarks: Landmarks = Landmarks()
+    landmarks: Landmarks | None = None
+    """None from a method that does not look for them."""
     corners: Corners | None = None
     inferred: bool = False
     """It was not seen: it lies in a gap of the chain, or where there is no image."""

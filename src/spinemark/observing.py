@@ -7,7 +7,6 @@ from spinemark.doubts import Doubt, Scope
 from spinemark.field import is_blank, padded_with_air
 from spinemark.model import Model
 from spinemark.numbering.chain import FURTHEST_STEP_MM, relative
-from spinemark.numbering.landmarks import landmarks_in
 from spinemark.observations import Body, Calibration, GivenCount, Landmarks, Observations, ScanRecord, point
 from spinemark.resampling import oriented
 from spinemark.scan import Modality, Scan
@@ -75,9 +74,7 @@ def _body(candidates: Candidates, n: int, unseen: bool) -> Body:
         center,
         presence,
         levels,
-        landmarks_in(levels)
-        if candidates.landmarks is None
-        else Landmarks(*_rounded(candidates.landmarks[n])),
+        None if candidates.landmarks is None else Landmarks(*_rounded(candidates.landmarks[n])),
         None if candidates.corners_lps is None else tuple(map(point, candidates.corners_lps[n])),  # type: ignore[arg-type]
         doubts=candidates.doubts_if_chosen.get(n, ()),
         pair_costs=pair_costs,

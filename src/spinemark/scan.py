@@ -92,6 +92,15 @@ class Grid:
         voxels = self.to_voxel(points_lps)
         return np.minimum(voxels + 0.5, np.subtract(self.shape, 0.5) - voxels) * self.spacing_mm
 
+    def claim_mm(self, points_lps: ArrayLike) -> np.ndarray:
+        """How far from the top or bottom of the image points (..., 3) lie, (...). Negative outside it.
+
+        Of stations that overlap, a point belongs to the one whose claim is greatest.
+        """
+        depths = self.depth_mm(points_lps)
+        upward = np.abs(self.voxel_to_lps[2, :3] / self.spacing_mm).argmax()
+        return np.where(depths.min(axis=-1) >= 0, depths[..., upward], depths.min(axis=-1))
+
     def contains(self, points_lps: ArrayLike) -> np.ndarray:
         """Which of the points (..., 3) lie in the image, (...)."""
         return self.depth_mm(points_lps).min(axis=-1) >= 0
@@ -107,11 +116,27 @@ class DicomSlice:
 
 
 @dataclass(frozen=True, eq=False)
+class AxialImage:
+    """An axial image of any series in the study."""
+
+    series_uid: str
+    series_number: int | None
+    instance_uid: str
+    instance_number: int | None
+    frame: int | None
+    middle_lps: np.ndarray
+    normal: np.ndarray
+    same_frame: bool
+    """It shares the scan's frame of reference. Otherwise its place says nothing of its level."""
+
+
+@dataclass(frozen=True, eq=False)
 class DicomSeries:
     """The images that a scan was built from, in the order of the source grid's last axis."""
 
     uid: str
     slices: tuple[DicomSlice, ...] = field(repr=False)
+    axial_images: tuple[AxialImage, ...] = field(default=(), repr=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,6 +151,11 @@ class Source:
     """Things to tell the user that are not doubts, such as which series was taken."""
     made_up_slices: tuple[int, ...] = ()
     """The indices, on the grid's last axis, of the slices that were interpolated across a gap."""
+    stations: tuple[Source, ...] = ()
+    """The series that were joined into this scan, head to foot, if there are several."""
+
+    def station_at(self, point_lps: ArrayLike) -> Source:
+        return max(self.stations, key=lambda station: float(station.grid.claim_mm(point_lps)), default=self)
 
 
 @dataclass(frozen=True, eq=False, init=False)

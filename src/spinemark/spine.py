@@ -44,6 +44,8 @@ class Vertebra:
     inferred: bool = False
     """The body was not seen: its neighbours' spacing puts it here."""
     corners: Corners | None = None
+    series: str | None = None
+    """The DICOM series that `voxel` indexes."""
     measures: dict[str, Measure] = field(default_factory=dict)
 
 

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from spinemark import store
@@ -23,13 +24,8 @@ def renumber(cohort, result, *edit):
 
 def save_series(folder, seed, number, coarse=False, **attributes):
     scan = bead_scan(seed=seed)[0]
-    columns, rows, count = scan.grid.shape
-    images = dicom.series(range(count), signed=True, SeriesNumber=number, **attributes)
-    for k, image in enumerate(images):
-        image.Rows, image.Columns, image.PixelSpacing = rows, columns, [3, 3]
-        image.ImagePositionPatient = scan.grid.to_lps((0, 0, k * (1.1 if coarse else 1))).round(3).tolist()
-        dicom.store(image, scan.voxels[..., k].T)
-    dicom.save(images, folder)
+    scan = scan.with_voxels(scan.voxels, scan.voxel_to_lps @ np.diag([1, 1, 1.1 if coarse else 1, 1]))
+    dicom.save(dicom.series_of(scan, SeriesNumber=number, **attributes), folder)
 
 
 def test_the_tables_and_the_page_follow_a_correction_at_once(cohort):

@@ -69,7 +69,7 @@ def test_doubtful_units_or_thick_slices_leave_all_empty():
 
 
 def test_real_rods_empty_the_levels_that_they_span(data):
-    case = load_case(next(e for e in read_manifest(data / "ct/manifest.csv") if e.case == "4d-lung-113"))
+    case = load_case(next(e for e in read_manifest(data / "ct.csv") if e.case == "4d-lung-113"))
     spine = measure(spine_on(case.scan, case.labels.levels, case.labels.centers_lps), case.scan)
     empty = [v.level for v in spine if v.measures["trabecular_hu"] is None]
     assert empty == ["T7", "T8", "T9", "T10", "T11", "T12", "L1"]

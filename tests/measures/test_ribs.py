@@ -29,5 +29,5 @@ def test_a_last_rib_cut_short_is_a_stub_but_one_that_leaves_the_view_is_not():
 
 @pytest.mark.parametrize(("name", "expected"), [("lidc-idri-0002", ["T12"]), ("lidc-idri-0004", [])])
 def test_real_stub_ribs(data, name, expected):
-    entry = next(entry for entry in read_manifest(data / "ct" / "manifest.csv") if entry.case == name)
+    entry = next(entry for entry in read_manifest(data / "ct.csv") if entry.case == name)
     assert stubs(load_case(entry)) == expected

@@ -8,13 +8,13 @@ from hypothesis import strategies as st
 from spinemark.candidates import Candidates
 from spinemark.numbering import prior
 from spinemark.numbering.chain import MOST_MISSED, Chain, numbering_probabilities, relative
-from spinemark.numbering.graph import graph, numberings
+from spinemark.numbering.graph import VARIANT_LOG_PRIOR, graph, numberings
 from tests.support.candidates import candidates_like, run_of
 
 
 def every_path(candidates):
     """The slow twin: each path as (candidates, names, size index, score), by plain recursion."""
-    states = graph("CT", MOST_MISSED)
+    states = graph(VARIANT_LOG_PRIOR, MOST_MISSED)
     unary = candidates.presence[:, None] + relative(candidates.level_evidence)[:, states.classes]
     fits = {
         (i, j): prior.step_log_likelihood(
@@ -47,7 +47,9 @@ def test_the_dynamic_programme_agrees_with_trying_every_path(seed):
         centers, rng.normal(3, 3, 4), rng.normal(0, 2, (4, 26)), pair_cost=rng.random((4, 4))
     )
     paths = list(every_path(candidates))
-    chain = Chain(centers, candidates.presence, candidates.level_evidence, candidates.pair_cost, "CT")
+    chain = Chain(
+        centers, candidates.presence, candidates.level_evidence, candidates.pair_cost, VARIANT_LOG_PRIOR
+    )
 
     taken, names, scores = max(paths, key=lambda path: path[2].max())
     path, score = chain.best_path()
@@ -67,7 +69,7 @@ def test_the_dynamic_programme_agrees_with_trying_every_path(seed):
 def test_the_numberings_of_any_run_share_all_the_probability(count):
     candidates = candidates_like(run_of("C1", "S2")[:count], sharpness=0.2)
     chances = numbering_probabilities(
-        candidates.centers_lps, candidates.level_evidence, numberings(count), "CT"
+        candidates.centers_lps, candidates.level_evidence, numberings(count), VARIANT_LOG_PRIOR
     )
     assert chances.sum() == pytest.approx(1)
     assert (chances > 0).all()

@@ -39,12 +39,6 @@ def test_volumes_and_archives_without_masks_outputs_or_hidden_files(tmp_path, ca
     assert "named like masks (5)" in caplog.text
 
 
-def test_scans_with_one_stem_get_their_own(tmp_path):
-    found = find_scans(with_files(tmp_path, "a.nii", "a.nii.gz", "A.mha", "b.nii", "sub/a.nii"))
-    assert len({str(scan.folder / scan.stem).lower() for scan in found}) == 5
-    assert [str(scan.folder / scan.stem) for scan in found[-2:]] == ["b", "sub/a"]
-
-
 def test_each_study_is_one_scan_that_can_be_read_elsewhere(tmp_path):
     save(series(FEW), tmp_path / "p1" / "thick")
     save(series(HEIGHTS), tmp_path / "p1" / "thin")

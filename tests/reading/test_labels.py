@@ -111,7 +111,11 @@ def test_slicer_markups_in_ras_with_points_that_are_not_vertebrae(tmp_path):
         ({"vertebrae": [{"level": "L9", "center": [0, 0, 0]}]}, "a.json", "'L9' is not a level"),
         ({"vertebrae": [{"level": "L1", "center": [0, 0]}]}, "a.json", "L1 is not three finite numbers"),
         ({"vertebrae": [], "complete": "no"}, "a.json", "neither true nor false"),
-        ({"markups": [{"controlPoints": [{"label": "F-1"}]}]}, "a.json", "named for a level"),
+        (
+            {"markups": [{"controlPoints": [{"label": "F-1", "position": [0, 0, 0]}]}]},
+            "a.json",
+            "named for a level",
+        ),
         ('{"vertebrae": [', "a.json", "not valid JSON"),
         ("[" * 100_000, "deep.json", "not valid JSON"),
         ("", "a.json", "is empty"),

@@ -29,7 +29,15 @@ def read(tmp_path):
 def test_a_clean_manifest(read, tmp_path):
     first, second = read(CLEAN, scheme="VerSe")
     assert first == Entry(
-        "a", "p1", tmp_path / "scans/a.nii", "CT", "train", tmp_path / "a.json", scheme="verse", line=2
+        "a",
+        "p1",
+        tmp_path / "scans/a.nii",
+        "CT",
+        "train",
+        tmp_path / "a.json",
+        scheme="verse",
+        line=2,
+        is_named=True,
     )
     assert (second.modality, second.split, second.line) == ("MR", "valid", 3)
 
@@ -86,8 +94,8 @@ def test_a_bad_manifest_names_its_line(read, text, message):
 def test_images_alone_will_do_without_labels(read):
     entries = read("image\nx/ct.nii.gz\ny/ct.nii.gz\nstudy 1\n", need_labels=False)
     assert [(entry.case, entry.patient) for entry in entries] == [
-        ("ct-2",) * 2,
-        ("ct-3",) * 2,
+        ("x/ct",) * 2,
+        ("y/ct",) * 2,
         ("study 1",) * 2,
     ]
 

@@ -113,7 +113,7 @@ def test_real_masks_give_verses_own_centroids(data, case):
 
 
 def test_real_masks_of_bodies_give_their_labelled_centres(data):
-    for entry in [entry for entry in read_manifest(data / "mr") if entry.mask and entry.split == "valid"][
+    for entry in [entry for entry in read_manifest(data / "mr.csv") if entry.mask and entry.split == "valid"][
         ::4
     ]:
         labels, found = read_labels(entry.labels, GRID), read_labels(entry.mask, GRID, "verse")

@@ -27,7 +27,7 @@ def verdict(values, grid=WIDE, modality=None):
 
 def outcome(*arguments):
     found = verdict(*arguments)
-    return found.modality, found.offset, len(found.warnings)
+    return found.modality, found.offset, len(found.doubts)
 
 
 @pytest.mark.parametrize("values", [CHEST, CROP, np.append(CHEST, [-3024] * 3000), np.full(50, -1000)])
@@ -45,7 +45,7 @@ def test_an_mr_with_negative_values_is_still_an_mr():
     rippled = MR * 8 + np.random.default_rng(0).normal(0, 10, MR.size)
     assert outcome(rippled, NARROW) == ("MR", 0, 0)
     normalised = verdict((MR - MR.mean()) / MR.std(), NARROW)
-    assert (normalised.modality, normalised.warnings) == ("MR", ())
+    assert (normalised.modality, normalised.doubts) == ("MR", ())
     assert normalised.offset == pytest.approx(-MR.mean() / MR.std(), abs=0.05)
 
 
@@ -55,7 +55,7 @@ def test_an_mr_with_negative_values_is_still_an_mr():
 def test_a_ct_with_an_offset_is_shifted_back_with_a_warning(values, offset, given):
     found = verdict(np.maximum(values + offset, 0), WIDE, given)
     assert (found.modality, found.offset) == ("CT", offset)
-    assert "Hounsfield" in found.warnings[0]
+    assert "Hounsfield" in found.doubts[0].text
 
 
 @pytest.mark.parametrize(
@@ -63,12 +63,12 @@ def test_a_ct_with_an_offset_is_shifted_back_with_a_warning(values, offset, give
     [np.clip(CHEST / 8 + 128, 5, 255), np.clip(CHEST, -160, 240), CHEST / 2, CHEST / 1000, CHEST - 1024],
 )
 def test_a_ct_on_another_scale_is_always_a_warning(values):
-    assert "Hounsfield" in verdict(values, WIDE, "CT").warnings[0]
-    assert verdict(values).warnings
+    assert "Hounsfield" in verdict(values, WIDE, "CT").doubts[0].text
+    assert verdict(values).doubts
 
 
 def test_a_crop_with_nothing_below_zero_is_doubtful_until_the_modality_is_given():
-    assert "--modality" in verdict(LEAN_CROP).warnings[0]
+    assert "--modality" in verdict(LEAN_CROP).doubts[0].text
     assert outcome(LEAN_CROP, NARROW, "CT") == ("CT", 0, 0)
 
 
@@ -78,6 +78,6 @@ def test_the_users_word_that_it_is_mr_ends_the_doubt():
 
 @pytest.mark.parametrize("folder", ["ct", "mr"])
 def test_real_scans_are_told_apart_without_doubt(data, folder):
-    for entry in [entry for entry in read_manifest(data / folder) if entry.split == "valid"]:
+    for entry in [entry for entry in read_manifest(data / f"{folder}.csv") if entry.split == "valid"]:
         scan = read_scan(entry.image)
         assert (scan.modality, scan.warnings) == (entry.modality, ())

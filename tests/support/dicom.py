@@ -70,6 +70,19 @@ def series(heights=HEIGHTS, orientation=AXIAL, *, travel=None, modality="CT", si
     return slices
 
 
+def series_of(scan, **attributes):
+    """Any scan as a series, a slice for each index on its last axis."""
+    columns, rows, count = scan.grid.shape
+    spacing = scan.grid.spacing_mm
+    orientation = (scan.voxel_to_lps[:3, :2] / spacing[:2]).T.ravel()
+    images = series(range(count), orientation, modality=str(scan.modality), signed=True, **attributes)
+    for k, image in enumerate(images):
+        image.Rows, image.Columns, image.PixelSpacing = rows, columns, spacing[1::-1].round(5).tolist()
+        image.ImagePositionPatient = scan.grid.to_lps((0, 0, k)).round(3).tolist()
+        store(image, scan.voxels[..., k].T)
+    return images
+
+
 def store(image, values, slope=1, intercept=0):
     image.RescaleSlope, image.RescaleIntercept = slope, intercept
     image.PixelData = np.rint((values - intercept) / slope).astype(int).astype("<i2").tobytes()

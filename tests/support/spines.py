@@ -10,7 +10,7 @@ from pydicom.uid import CTImageStorage, EnhancedCTImageStorage
 from spinemark.doubts import Doubt, Scope
 from spinemark.numbering import resolve, wishes
 from spinemark.observations import Body, GivenCount, Observations, ScanRecord, point
-from spinemark.scan import DicomSeries, DicomSlice, Scan, Source
+from spinemark.scan import AxialImage, DicomSeries, DicomSlice, Scan, Source
 
 LUMBAR_RUN = ("L1", "L2", "L3", "L4", "L5")
 CENTERS = tuple((2.0 + n, -3.0 + 2 * n, 60.0 - 30 * n) for n in range(5))
@@ -73,7 +73,8 @@ def as_dicom(scan, *, frames=False, **elements):
             | elements
         )
         images.append(DicomSlice(header, scan.grid.to_lps((0, 0, k)), k + 1 if frames else None))
-    source = replace(scan.source, dicom=DicomSeries("1.2.3.4", tuple(images)))
+    axial = (AxialImage("1.2.3.4", 1, "1.2.3.4.0", 1, None, np.zeros(3), np.array([0, 0, 1.0]), True),)
+    source = replace(scan.source, dicom=DicomSeries("1.2.3.4", tuple(images), axial))
     return Scan(scan.voxels, scan.voxel_to_lps, scan.modality, source)
 
 

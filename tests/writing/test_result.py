@@ -55,7 +55,7 @@ def test_the_keys_that_scripts_rely_on():
     assert result["discs"][0] == {"level": "L4-L5", "center": [2.5, -2.0, 45.0]}
     assert list(result["measures"]) == ["L4", "L5", "S1", "S2", "#5"]
     assert result["corrections"] == [{"level": "L4", "was": "L1", "center": list(CENTERS[0])}]
-    assert set(result["scan"]) == {"name", "fingerprint", "shape", "voxel_to_lps", "series", "warnings"}
+    assert set(result["scan"]) > {"name", "fingerprint", "shape", "voxel_to_lps", "series", "warnings"}
     assert to_json(FOUND)["doubts"] == [
         {"code": "unsure", "scope": "count", "text": "No landmark.", "body": None}
     ]

@@ -67,6 +67,22 @@ def with_sacrum(labels: Labels) -> Labels:
     return replace(labels, vertebrae=(*labels.vertebrae, LabelledVertebra("S1", center, approximate=True)))
 
 
+def with_s2(labels: Labels) -> Labels:
+    """The labels with a model-labelled, approximate S2 where they end at S1.
+
+    It lies beyond S1's lower end plate where that is outlined. Otherwise the step to it is 0.89 of the one
+    before, and turns back by 27° (fitted to CT labels, to within 0.08 and 7°).
+    """
+    if len(labels.vertebrae) < 2 or labels.levels[-1] != "S1":
+        return labels
+    above, first = labels.vertebrae[-2:]
+    center = first.center_lps + 0.89 * _turned_back(first.center_lps - above.center_lps, 27)
+    if first.outline_lps is not None:
+        upper, lower = first.outline_lps[[1, 4]]
+        center = lower + 0.48 * _turned_back(lower - upper, 8)
+    return replace(labels, vertebrae=(*labels.vertebrae, LabelledVertebra("S2", center, approximate=True)))
+
+
 def _turned_back(vector_lps: np.ndarray, degrees: float) -> np.ndarray:
     """A vector turned about the left-right axis, from pointing down towards pointing back."""
     cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))

@@ -45,7 +45,7 @@ def audit(
         console.say(f"  {finding.kind if finding.certain else 'differs'}: {finding.message}")
     for reason in spine.reasons:
         console.say(f"  Our doubt: {reason}")
-    if report.verdict is auditing.Verdict.DISAGREES:
+    if report.verdict is auditing.Agreement.DISAGREES:
         raise typer.Exit(console.DISAGREES)
 
 

@@ -55,9 +55,7 @@ Effort = Annotated[
 OutputFolder = Annotated[Path, Option("-o", "--output", metavar="DIR", help="The folder to write into.")]
 Formats = Annotated[
     str,
-    Option(
-        "--format", metavar="LIST", help="Any of json, png, csv, slicer, verse, sr and labelmap, with commas."
-    ),
+    Option("--format", metavar="LIST", help="Any of json, png, csv, slices, slicer, verse, sr and labelmap."),
 ]
 Extract = Annotated[
     list[str] | None,

@@ -27,6 +27,10 @@ def train(
         str | None,
         Option("--leave-out", metavar="K/N", help="Leave out fold K of N, to make a twin for calibrate."),
     ] = None,
+    repaint: Annotated[
+        Path | None,
+        Option("--repaint", metavar="MANIFEST", help="CT for an MR network to learn from as well."),
+    ] = None,
     credit: Annotated[
         list[str] | None,
         Option("--credit", metavar="TEXT", help="A line of credit for the card. Repeatable."),
@@ -52,6 +56,7 @@ def train(
             fine_tune=fine_tune,
             start_from=start_from,
             leave_out=leave_out,
+            repaint=repaint,
             credit=credit or (),
             progress=progress,
         )

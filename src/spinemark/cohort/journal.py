@@ -29,6 +29,8 @@ class Record:
     state: Literal["due", "done", "gone"] = "due"
     """Gone: no longer among the inputs."""
     error: str = ""
+    skipped: str = ""
+    """Why it is no scan to name vertebrae in, though nothing is wrong with it."""
     result: str = ""
     """Its JSON file. After a failure, that of the last success, which may hold a correction."""
     files: list[str] = field(default_factory=list)

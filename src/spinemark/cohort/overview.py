@@ -77,6 +77,8 @@ def _scan_row(record: Record, journal: Journal) -> tuple[dict[str, Any], Spine |
         return {"scan": record.name, "status": "pending"}, None
     if record.error:
         return {"scan": record.name, "status": "failed", "error": record.error}, None
+    if record.skipped:
+        return {"scan": record.name, "status": "skipped", "reasons": record.skipped}, None
     try:
         spine = load_result(journal.folder / record.result)
     except LabelError as error:

@@ -27,7 +27,12 @@ class Page:
 
     def add(self, row: Mapping[str, Any], spine: Spine | None) -> None:
         """Add a scan by its row of `scans.csv`."""
-        scan = {**row, "reasons": [], "levels": [], "numberings": []}
+        scan = {
+            **row,
+            "reasons": [row["reasons"]] if row.get("reasons") else [],
+            "levels": [],
+            "numberings": [],
+        }
         if spine is not None:
             found = tuple(vertebra.level for vertebra in spine)
             numberings = [(found, None if spine.corrections else row["least_probability"])]

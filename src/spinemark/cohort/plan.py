@@ -68,6 +68,8 @@ def _recognised(scans: Sequence[Input], known: Sequence[Record]) -> dict[int, Re
 
 def _is_current(record: Record, scan: Input, settings: Settings, folder: Path) -> bool:
     same = record.signature == scan.signature and record.options == settings.options_for(scan)
+    if same and record.skipped and not record.error:
+        return True
     if record.error or not same or record.model not in settings.digests.values():
         return False
     # A scan may have moved. But if it is still where it was, this is another of the same size and time.

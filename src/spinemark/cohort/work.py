@@ -10,7 +10,7 @@ from spinemark.cohort.inputs import Input
 from spinemark.cohort.journal import Journal, Record
 from spinemark.cohort.settings import Settings
 from spinemark.cohort.versions import version_of
-from spinemark.errors import LabelError, ModelError, describe_failure
+from spinemark.errors import LabelError, ModelError, NotSagittalError, describe_failure
 from spinemark.job import Job, run_job
 from spinemark.locator import Locator
 from spinemark.scan import Modality
@@ -72,6 +72,8 @@ def process(task: Task) -> Record:
     """The scan's new record, whatever goes wrong."""
     try:
         return _process(task)
+    except NotSagittalError as error:
+        return replace(_settled(task), skipped=str(error))
     except Exception as error:
         return task.failed(describe_failure(error))
 
@@ -85,17 +87,26 @@ def _process(task: Task) -> Record:
         notes.append("The corrected result is kept, though it was made with another model.")
     suffixes = [RESULT, *Place.at(Store(folder), written.stem).listed]
     return replace(
-        task.record,
-        state="done",
-        error="",
+        _settled(task),
         result=f"{written.stem}{RESULT}",
         files=[f"{written.stem}{suffix}" for suffix in suffixes],
         notes=notes,
-        source=str(task.scan.path),
-        signature=task.scan.signature,
-        options=settings.options_for(task.scan),
         model=model,
         version=version_of(spine),
+    )
+
+
+def _settled(task: Task) -> Record:
+    """The record of a scan that needs no more work until its files or the options change."""
+    scan, options = task.scan, task.settings.options_for(task.scan)
+    return replace(
+        task.record,
+        state="done",
+        error="",
+        skipped="",
+        source=str(scan.path),
+        signature=scan.signature,
+        options=options,
     )
 
 

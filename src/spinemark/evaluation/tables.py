@@ -29,6 +29,7 @@ def overall(summary: Figures) -> Table:
             interval(summary, "identification_rate"),
         ),
         ("Median error, mm", millimetres(row["median_mm"]), interval(summary, "median_mm")),
+        ("Bodies labelled without a name, found", of(row["unnamed_found"], row["unnamed"]), ""),
         ("Extra predictions", str(row["extra"]), ""),
         ("Scans wholly right", of(row["wholly_right"], row["scans"]), interval(summary, "wholly_right_rate")),
         ("Scans with a misnamed vertebra", of(row["misnamed"], row["scans"]), ""),

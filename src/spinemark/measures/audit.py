@@ -23,7 +23,7 @@ _REACH_ACROSS_MM = 25.0
 """The same across the spine, where the centre of a whole vertebra lies up to 15 mm behind the body's."""
 
 
-class Verdict(StrEnum):
+class Agreement(StrEnum):
     AGREES = "agrees"
     DISAGREES = "disagrees"
     UNSURE = "unsure"
@@ -49,7 +49,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class Audit:
-    verdict: Verdict
+    verdict: Agreement
     summary: str
     findings: tuple[Finding, ...] = ()
 
@@ -73,17 +73,19 @@ def audit(spine: Spine, points: Sequence[LabelledVertebra], *, complete: bool = 
     ]
     findings = (*_doubled(points), *reversals, *(Finding(*each, certain=sure) for each in differences))
     if kinds := dict.fromkeys(finding.kind for finding in findings if finding.certain):
-        return Audit(Verdict.DISAGREES, f"The labels are in question: {', '.join(kinds)}.", findings)
+        return Audit(Agreement.DISAGREES, f"The labels are in question: {', '.join(kinds)}.", findings)
     if spine.status is Status.NO_SPINE:
-        return Audit(Verdict.UNSURE, "We found no spine in this scan, so we cannot judge the labels.")
+        return Audit(Agreement.UNSURE, "We found no spine in this scan, so we cannot judge the labels.")
     compared = sum(body is not None for body in bodies)
     if not sure:
         match = "differ from our best guess" if findings else "do not contradict our best guess"
         summary = f"We are unsure of our own numbering, so we cannot judge the labels, which {match}."
-        return Audit(Verdict.UNSURE, summary, findings)
+        return Audit(Agreement.UNSURE, summary, findings)
     if not compared:
-        return Audit(Verdict.UNSURE, "No label lies on a vertebra that we found, so none could be checked.")
-    return Audit(Verdict.AGREES, f"The labels agree with ours: {compared} of {len(points)} could be checked.")
+        return Audit(Agreement.UNSURE, "No label lies on a vertebra that we found, so none could be checked.")
+    return Audit(
+        Agreement.AGREES, f"The labels agree with ours: {compared} of {len(points)} could be checked."
+    )
 
 
 _Points = Sequence[LabelledVertebra]

@@ -16,12 +16,13 @@ _LEFT, _SUPERIOR = 0, 2
 
 def slice_through(center: Point, scan: Scan) -> dict[str, Measure]:
     """Which slice of the input file passes through a point and, for DICOM, which image."""
-    grid = scan.source.grid
+    source = scan.source.station_at(center)
+    grid = source.grid
     axis = _slice_axis(grid, scan.modality)
     measures: dict[str, Measure] = {"slice_axis": axis, "slice_index": int(grid.nearest_voxels(center)[axis])}
-    if scan.source.dicom:
+    if source.dicom:
         # By position, not by index: an unevenly spaced series has been put on an even grid.
-        images = scan.source.dicom.slices
+        images = source.dicom.slices
         normal = np.cross(grid.voxel_to_lps[:3, 0], grid.voxel_to_lps[:3, 1])
         image = images[np.abs((np.array([each.position_lps for each in images]) - center) @ normal).argmin()]
         number, uid = image.header.get("InstanceNumber"), image.header.get("SOPInstanceUID")
@@ -50,7 +51,7 @@ def extract(spine: Spine, scan: Scan, levels: str) -> Scan:
     if len(ends) == 1:
         axis = _slice_axis(scan.grid, scan.modality)
     else:
-        axis = _axis_across(scan.grid, _SUPERIOR)
+        axis = axis_across(scan.grid, _SUPERIOR)
         # Half a gap reaches the disc's middle. The rest takes in the rim of a tilted endplate.
         points += [
             points[0] + 0.65 * body_axis(spine, min(ends)),
@@ -68,8 +69,8 @@ def extract(spine: Spine, scan: Scan, levels: str) -> Scan:
 
 def _slice_axis(grid: Grid, modality: Modality) -> int:
     """CT is read in axial slices, and our MR in sagittal ones, however the file stores them."""
-    return _axis_across(grid, _SUPERIOR if modality is Modality.CT else _LEFT)
+    return axis_across(grid, _SUPERIOR if modality is Modality.CT else _LEFT)
 
 
-def _axis_across(grid: Grid, patient_axis: int) -> int:
+def axis_across(grid: Grid, patient_axis: int) -> int:
     return int(np.argmax(np.abs(grid.voxel_to_lps[patient_axis, :3]) / grid.spacing_mm))

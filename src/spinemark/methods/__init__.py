@@ -42,6 +42,8 @@ class FitOptions:
     """A folder in which the method may keep its progress, and from which it resumes."""
     progress: Callable[[str, int, int], None] = field(default=_report_nothing, repr=False)
     """Called with a stage's name, the steps done and the steps in all."""
+    repaint: Sequence[Case] = ()
+    """CT that an MR network may repaint, to learn from as well."""
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from spinemark.anatomy import REGULAR_LEVELS, are_neighbours
+from spinemark.anatomy import REGULAR_LEVELS, THORACIC, are_neighbours
 from spinemark.centerline import extremes_lps
 from spinemark.observations import Body, Numbering, Observations, Point, point
 from spinemark.scan import Modality
@@ -15,6 +15,9 @@ from spinemark.spine import Disc
 
 Bodies = tuple[Body, ...]
 
+_RIBBED = np.isin(REGULAR_LEVELS, THORACIC)
+_RIB_WEIGHT, _SUREST_RIB = 0.5, 6.0
+"""A rib is seen in the body's own sections, so it counts for more than the levels, which neighbours share."""
 _DISC_REACH = 0.3
 """A seen disc is the one between two bodies within this share of their distance from where it should be."""
 
@@ -24,7 +27,12 @@ def centers_of(bodies: Sequence[Body]) -> np.ndarray:
 
 
 def evidence_of(bodies: Sequence[Body]) -> np.ndarray:
-    return np.reshape([body.levels for body in bodies], (-1, len(REGULAR_LEVELS)))
+    """The log-likelihood of each level, (n, 26): the method's, with that of the ribs which it saw."""
+    evidence = np.reshape([body.levels for body in bodies], (-1, len(REGULAR_LEVELS)))
+    for row, body in zip(evidence, bodies, strict=True):
+        if body.landmarks:
+            row[_RIBBED] += _RIB_WEIGHT * np.clip(body.landmarks.rib, -_SUREST_RIB, _SUREST_RIB)
+    return evidence
 
 
 def gaps_mm(bodies: Sequence[Body]) -> np.ndarray:

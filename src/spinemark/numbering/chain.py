@@ -13,7 +13,6 @@ import numpy as np
 from spinemark.numbering import prior
 from spinemark.numbering.graph import Graph, graph
 from spinemark.observations import Numbering
-from spinemark.scan import Modality
 
 MOST_MISSED = 2
 FURTHEST_STEP_MM = 125.0
@@ -40,10 +39,10 @@ class Chain:
         presence: np.ndarray,
         level_evidence: np.ndarray,
         pair_cost: np.ndarray,
-        modality: Modality,
+        variant_log_prior: float,
     ) -> None:
         """The arrays are as in `Candidates`."""
-        self._graph = states = graph(modality, MOST_MISSED)
+        self._graph = states = graph(variant_log_prior, MOST_MISSED)
         unary = presence[:, None] + relative(level_evidence)[:, states.classes]
         self._unary = np.where(states.names.astype(bool), unary, -np.inf)[:, None]
         self._start = prior.SIZE_LOG_PRIOR[:, None] + states.start_log_prior
@@ -103,14 +102,14 @@ def numbering_probabilities(
     centers_lps: np.ndarray,
     level_evidence: np.ndarray,
     choices: Sequence[Numbering],
-    modality: Modality,
+    variant_log_prior: float,
     trust: float = 1.0,
 ) -> np.ndarray:
     """The probability of each choice of names, given that these bodies, and no others, are the spine.
 
     `trust` weighs what the scan shows against the prior on variants.
     """
-    states = graph(modality, 0)
+    states = graph(variant_log_prior, 0)
     unary = trust * relative(level_evidence)[:, states.classes]
     fits = prior.step_log_likelihood(np.diff(centers_lps, axis=0), states.gaps_mm, states.slopes_degrees)
     unary = np.where(np.array(choices, object).T[..., None] == states.names, unary[:, None], -np.inf)

@@ -10,6 +10,7 @@ import numpy as np
 
 from spinemark.numbering.bodies import Bodies, centers_of, evidence_of
 from spinemark.numbering.chain import MOST_MISSED, Chain
+from spinemark.numbering.graph import UNCOUNTABLE_LOG_PRIOR, VARIANT_LOG_PRIOR
 from spinemark.observations import Body, Observations, Pose, point
 from spinemark.scan import Modality
 
@@ -29,9 +30,18 @@ def choose(seen: Observations, named: frozenset[int] = frozenset()) -> Choice:
     """The spine among the candidates. It passes through those whose IDs are `named`, if it can."""
     if seen.given or not seen.candidates:
         return Choice(seen.candidates)
-    choice = _choose(seen.candidates, seen.pose, seen.modality, frozenset())
+    choice = _choose(seen.candidates, seen.pose, variant_log_prior(seen), frozenset())
     passed_over = {body.id for body in seen.candidates} - {body.id for body in choice.bodies}
-    return _choose(seen.candidates, seen.pose, seen.modality, named) if named & passed_over else choice
+    return (
+        _choose(seen.candidates, seen.pose, variant_log_prior(seen), named) if named & passed_over else choice
+    )
+
+
+def variant_log_prior(seen: Observations) -> float:
+    """MR can check its count only between the dens and the sacrum."""
+    shown = [body.landmarks for body in seen.candidates if body.landmarks and body.presence > 0]
+    both_ends = any(shows.dens > 0 for shows in shown) and any(shows.sacrum > 0 for shows in shown)
+    return VARIANT_LOG_PRIOR if seen.modality is Modality.CT or both_ends else UNCOUNTABLE_LOG_PRIOR
 
 
 def first_free_id(seen: Observations) -> int:
@@ -40,13 +50,13 @@ def first_free_id(seen: Observations) -> int:
 
 
 @lru_cache(maxsize=4)
-def _choose(candidates: Bodies, pose: Pose, modality: Modality, named: frozenset[int]) -> Choice:
+def _choose(candidates: Bodies, pose: Pose, variant: float, named: frozenset[int]) -> Choice:
     chain = Chain(
         centers_of(candidates) @ pose.lps_to_supine.T,
         np.array([_PRESENCE_IF_NAMED if body.id in named else body.presence for body in candidates]),
         evidence_of(candidates),
         _pair_costs(candidates),
-        modality,
+        variant,
     )
     path, score = chain.best_path()
     if score < LEAST_SPINE_SCORE:

@@ -12,6 +12,7 @@ from spinemark.errors import CorrectionError
 from spinemark.numbering import signs
 from spinemark.numbering.bodies import Bodies, centers_of, evidence_of
 from spinemark.numbering.chain import Chain, numbering_probabilities
+from spinemark.numbering.choice import variant_log_prior
 from spinemark.numbering.graph import numberings, variants_in
 from spinemark.numbering.replay import fitting
 from spinemark.observations import Alternative, Numbering, Observations
@@ -88,7 +89,7 @@ def count_as_told(seen: Observations, bodies: Bodies, names: Mapping[int, str | 
 
 def _ranked(seen: Observations, bodies: Bodies, choices: Sequence[Numbering], trust: float = 1.0) -> Ranking:
     centers = centers_of(bodies) @ seen.pose.lps_to_supine.T
-    chances = numbering_probabilities(centers, evidence_of(bodies), choices, seen.modality, trust)
+    chances = numbering_probabilities(centers, evidence_of(bodies), choices, variant_log_prior(seen), trust)
     return [(choices[n], float(chances[n])) for n in np.argsort(-chances, kind="stable")]
 
 

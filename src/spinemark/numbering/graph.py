@@ -15,11 +15,11 @@ import numpy as np
 from spinemark.anatomy import CERVICAL, LUMBAR, REGULAR_LEVELS, SACRAL, THORACIC, class_index
 from spinemark.numbering import prior
 from spinemark.observations import Numbering
-from spinemark.scan import Modality
 
-VARIANT_LOG_PRIOR = {Modality.CT: -4.0, Modality.MR: -14.0}
-"""Of one vertebra more, or of one less, in a region. Sagittal MR shows no ribs, and so has no evidence for a
-variant: it is counted up from the sacrum."""
+VARIANT_LOG_PRIOR = -4.0
+"""Of one vertebra more, or of one less, in a region."""
+UNCOUNTABLE_LOG_PRIOR = -14.0
+"""The same in an MR that lacks the dens or the sacrum. It shows no ribs to speak for a variant."""
 MISSED_LOG_PRIOR = -8.0
 """Of a vertebra that the method did not see. Were it cheap, the chain would force a regular count."""
 _UNSEEN_VARIANT = -12.0
@@ -75,9 +75,9 @@ class Graph:
 
 
 @cache
-def graph(modality: Modality, most_missed: int) -> Graph:
+def graph(variant_log_prior: float, most_missed: int) -> Graph:
     """The graph whose steps pass over at most so many unseen vertebrae."""
-    plain, variant = _steps(VARIANT_LOG_PRIOR[modality])
+    plain, variant = _steps(variant_log_prior)
     steps, longer = plain + variant, plain
     for _ in range(most_missed):
         longer = [_joined(first, second) for first in longer for second in plain if first.end == second.start]

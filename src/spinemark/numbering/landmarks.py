@@ -27,33 +27,39 @@ _NO_LANDMARK = {
 _SACRAL_DISC = (
     "There is a well-formed disc below S1: it may be a transitional vertebra, which some would call L5."
 )
+_SQUARE_SACRUM = (
+    "S1 is square, as a free vertebra is: it may be a transitional one, which some would call L5."
+)
 
 
-def landmarks_in(levels: Sequence[float]) -> Landmarks:
-    """What a body's own level evidence says of landmarks, for a method that does not look for them."""
+def shown_by(body: Body) -> Landmarks:
+    """As the method saw them. For one that does not look for landmarks, as the body's own evidence has it."""
+    if body.landmarks:
+        return body.landmarks
+    levels = np.array(body.levels)
 
     def odds(names: Sequence[str]) -> float:
         among = np.isin(REGULAR_LEVELS, names)
-        return round(float(np.array(levels)[among].max() - np.array(levels)[~among].max()), 2)
+        return round(float(levels[among].max() - levels[~among].max()), 2)
 
     return Landmarks(odds(["C2"]), odds(["T1"]), odds(SACRAL), odds(THORACIC), odds(THORACIC))
 
 
 def seen_in(bodies: Bodies, names: Numbering, whole: np.ndarray, modality: Modality) -> dict[str, float]:
     """The log odds of each landmark that the names put on whole bodies, by what those bodies show."""
-    shows = {name: body.landmarks for body, name, fit in zip(bodies, names, whole, strict=True) if fit}
+    shows = {name: shown_by(body) for body, name, fit in zip(bodies, names, whole, strict=True) if fit}
     found = {}
     if "C2" in shows:
         found["dens"] = shows["C2"].dens
     if "S1" in shows:
         found["sacrum"] = shows["S1"].sacrum
     if modality is Modality.CT and "T1" in shows:
-        found["first rib"] = min(shows["T1"].first_rib, _rib(shows["T1"]))
+        found["first rib"] = min(shows["T1"].first_rib, shows["T1"].rib)
     # A rib is known to be the last only by the vertebra without one below it.
     if modality is Modality.CT and "L1" in shows and "L1" in names[1:]:
         above = shows.get(names[names.index("L1") - 1])
         if above:
-            found["last rib"] = min(_rib(above), -_rib(shows["L1"]))
+            found["last rib"] = min(above.rib, -shows["L1"].rib)
     return found
 
 
@@ -64,17 +70,15 @@ def doubts(
     if max(seen_in(bodies, names, whole, modality).values(), default=0) <= 0:
         yield Doubt("no_landmark", Scope.COUNT, _NO_LANDMARK[modality])
     for body, name, fit in zip(bodies, names, whole, strict=True):
-        if name and fit and (look := _contradiction(body.landmarks, name, modality)):
+        if name and fit and (look := _contradiction(shown_by(body), name, modality)):
             yield Doubt("landmarks_disagree", Scope.COUNT, f"The landmarks disagree: {name} {look}.")
     for name in _with_stubs(bodies, names, samples):
         text = f"{name} seems to have a stub of a rib: it is transitional, and may be thoracic or lumbar."
         yield Doubt("stub_rib", Scope.COUNT, text)
     if "S1" in names and _has_disc_below(bodies[names.index("S1")], seen.discs):
         yield Doubt("sacral_disc", Scope.COUNT, _SACRAL_DISC)
-
-
-def _rib(shows: Landmarks) -> float:
-    return max(shows.right_rib, shows.left_rib)
+    elif "S1" in names and shown_by(bodies[names.index("S1")]).square > 0:
+        yield Doubt("square_sacrum", Scope.COUNT, _SQUARE_SACRUM)
 
 
 def _contradiction(shows: Landmarks, name: str, modality: Modality) -> str | None:
@@ -88,7 +92,7 @@ def _contradiction(shows: Landmarks, name: str, modality: Modality) -> str | Non
     }
     if modality is Modality.CT:
         against["seems to bear no rib" if ribbed else "seems to bear a rib"] = (
-            -_rib(shows) if ribbed else _rib(shows)
+            -shows.rib if ribbed else shows.rib
         )
     look = max(against, key=against.__getitem__)
     return look if against[look] > _CONTRADICTS else None

@@ -29,7 +29,10 @@ def of(
     """Each sign for each body. The higher it is, the sounder the name."""
     levels = [name or "S2" for name in names]
     chain = np.clip(chances, 1 - _SUREST_CHAIN, _SUREST_CHAIN)
-    presence = np.minimum([body.presence for body in bodies], CERTAIN)
+    # S2 is faint by nature, and nothing is counted from it.
+    presence = np.where(
+        np.equal(levels, "S2"), CERTAIN, np.minimum([body.presence for body in bodies], CERTAIN)
+    )
     agreement = [body.levels[class_index(level)] for body, level in zip(bodies, levels, strict=True)]
     stretch = np.log(prior.gap_shares(levels, centers_of(bodies)))
     clearest = max(landmarks.seen_in(bodies, names, whole, modality).values(), default=0)

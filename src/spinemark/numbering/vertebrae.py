@@ -16,7 +16,7 @@ _NO_PLACE: dict[str, Measure] = {"slice_axis": None, "slice_index": None}
 def vertebrae_of(
     counted: Count, at_edge: np.ndarray, samples: Mapping[int, Sample], seen: Observations
 ) -> tuple[Vertebra, ...]:
-    grid, vertebrae = seen.scan.grid, []
+    vertebrae = []
     for body, name, probability, cut in zip(
         counted.bodies, counted.names, counted.probabilities, at_edge.tolist(), strict=True
     ):
@@ -29,10 +29,20 @@ def vertebrae_of(
                 note = reason or "It has not been measured at this place: give renumber the --scan."
                 sampled = {"trabecular_hu": None, "trabecular_sd": None, "trabecular_note": note}
             measures |= sampled
-        voxel = point(grid.to_voxel(body.center), places=3)
+        array = seen.scan.array_at(body.center)
+        voxel = point(array.grid.to_voxel(body.center), places=3)
         vertebrae.append(
             Vertebra(
-                body.id, name, body.center, voxel, probability, cut, body.inferred, body.corners, measures
+                body.id,
+                name,
+                body.center,
+                voxel,
+                probability,
+                cut,
+                body.inferred,
+                body.corners,
+                array.series,
+                measures,
             )
         )
     return tuple(vertebrae)

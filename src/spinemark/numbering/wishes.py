@@ -56,8 +56,8 @@ def granted(spine: Spine, wishes: Wishes) -> Spine:
     edits += [Edit(Action.NAME, body, level, was.get(body)) for body, level in names.items()]
 
     changed = resolve(spine.observations, (*spine.edits, *edits))
-    now = {vertebra.id: vertebra.level for vertebra in changed}
-    if any(now.get(body) != level for body, level in names.items()) or not _all_fit(changed, names):
+    in_force = {(correction.center, correction.level) for correction in changed.corrections}
+    if any((v.center, names[v.id]) not in in_force for v in changed if v.id in names):
         asked = ", ".join(f"{_tag(spine, body)}={level}" for body, level in names.items())
         raise CorrectionError(
             f"No spine can be numbered with {asked}: the {len(changed)} vertebrae found do not fit round it."
@@ -82,18 +82,18 @@ def rejected(spine: Spine, reason: str) -> Spine:
 def from_anchors(spine: Spine, anchors: Mapping[str, Point]) -> Wishes:
     """Names for the bodies at some points. One that the chain passed over is taken, if no other is there."""
     wishes = Wishes()
-    for level, center in anchors.items():
-        near = _under(center, spine.vertebrae) or min(
-            (*spine.vertebrae, *spine.observations.candidates),
-            key=lambda body: _distance_mm(body.center, center),  # type: ignore[attr-defined]
-            default=None,
-        )
-        if near is None or _distance_mm(near.center, center) > ANCHOR_REACH_MM:  # type: ignore[attr-defined]
+    centers = {body.id: body.center for body in spine.observations.candidates}
+    centers |= {vertebra.id: vertebra.center for vertebra in spine}
+    for level, anchor in anchors.items():
+        distances = {body: _distance_mm(center, anchor) for body, center in centers.items()}
+        if min(distances.values(), default=np.inf) > ANCHOR_REACH_MM:
             raise CorrectionError(
                 f"No vertebral body was found within {ANCHOR_REACH_MM:.0f} mm of the anchor for {level}. "
                 + _IN_LPS
             )
-        if (other := wishes.names.setdefault(near.id, level)) != level:  # type: ignore[attr-defined]
+        under = _under(anchor, spine.vertebrae)
+        body = under.id if under else min(distances, key=distances.__getitem__)
+        if (other := wishes.names.setdefault(body, level)) != level:
             raise CorrectionError(f"The anchors for {other} and {level} lie in the same vertebra.")
     return wishes
 
@@ -126,12 +126,6 @@ def from_points(spine: Spine, points: Iterable[tuple[str | None, Point]]) -> Wis
         [(point(center), level_of(name)) for name, center in left.values()],
         {v.id: level for v, name, _ in pairs if (level := level_of(name)) and level != v.level},
     )
-
-
-def _all_fit(spine: Spine, names: Mapping[int, str]) -> bool:
-    """Whether the names are in force, and not merely what the evidence says too."""
-    in_force = {(correction.center, correction.level) for correction in spine.corrections}
-    return all((v.center, names[v.id]) in in_force for v in spine if v.id in names)
 
 
 def _check_place(spine: Spine, center: Point, others: Mapping[int, Point]) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,21 +16,27 @@ from spinemark.reading.names import VOLUME_SUFFIXES, has_suffix
 from spinemark.reading.points import from_lml, from_markups, from_verse, objects_of, point_of
 from spinemark.scan import Grid
 
-_Parts = tuple[list[LabelledVertebra], list[LabelledDisc], bool]
-"""Vertebrae, discs, and whether every vertebra in view is among them."""
+
+class _Parts(NamedTuple):
+    """The fields of `Labels`, not yet checked."""
+
+    vertebrae: list[LabelledVertebra]
+    discs: tuple[LabelledDisc, ...] = ()
+    complete: bool = False
+    unnamed: tuple[LabelledVertebra, ...] = ()
 
 
 def read_labels(path: Path | str, grid: Grid, scheme: str | None = None) -> Labels:
     """Read the labels of the scan whose file has `grid`. A mask needs its `scheme`."""
     path = Path(path)
-    vertebrae, discs, complete = _read(path, grid, scheme)
+    parts = _read(path, grid, scheme)
     with _naming(path):
-        return Labels(tuple(vertebrae), tuple(discs), complete)
+        return Labels(tuple(parts.vertebrae), parts.discs, parts.complete, parts.unnamed)
 
 
 def read_points(path: Path | str, grid: Grid, scheme: str | None = None) -> list[LabelledVertebra]:
     """The vertebrae as the file has them, even where it gives two of them one name."""
-    return _read(Path(path), grid, scheme)[0]
+    return _read(Path(path), grid, scheme).vertebrae
 
 
 @contextmanager
@@ -47,11 +53,11 @@ def _read(path: Path, grid: Grid, scheme: str | None) -> _Parts:
     if path.is_dir() or has_suffix(path, VOLUME_SUFFIXES):
         from spinemark.reading.bodies import body_centres
 
-        return body_centres(read_mask(path, scheme)), [], False
+        return _Parts(body_centres(read_mask(path, scheme)))
     if has_suffix(path, ".lml"):
         text = read_text(path)
         with _naming(path):
-            return from_lml(text, grid), [], False
+            return _Parts(from_lml(text, grid))
     if not has_suffix(path, ".json"):
         raise LabelError(f"{path} is not a label format that spinemark reads: JSON, .lml or a mask.")
     document = read_json(path)
@@ -60,9 +66,9 @@ def _read(path: Path, grid: Grid, scheme: str | None) -> _Parts:
             case {"vertebrae": _}:
                 return _from_own(document)
             case {"markups": _}:
-                return from_markups(document), [], False
+                return _Parts(from_markups(document))
             case list():
-                return from_verse(document, grid), [], False
+                return _Parts(from_verse(document, grid))
         raise LabelError("It is not a label file: it holds no vertebrae, VerSe centroids or Slicer markups.")
 
 
@@ -70,21 +76,38 @@ def _from_own(document: dict[str, Any]) -> _Parts:
     """A label file or a result. A result does not say that it is complete, and is if every body is named."""
     bodies = objects_of(document["vertebrae"], '"vertebrae"')
     vertebrae = [_vertebra(body) for body in bodies if body.get("level", "") is not None]
-    discs = [_disc(disc) for disc in objects_of(document.get("discs") or [], '"discs"')]
-    return vertebrae, discs, _flag(document, "complete", len(vertebrae) == len(bodies))
+    guessed = [
+        body | {"level": body["about"]}
+        for body in bodies
+        if body.get("level", "") is None and body.get("about")
+    ]
+    discs = tuple(_disc(disc) for disc in objects_of(document.get("discs") or [], '"discs"'))
+    complete = _flag(document, "complete", len(vertebrae) == len(bodies))
+    return _Parts(vertebrae, discs, complete, tuple(map(_vertebra, guessed)))
 
 
 def _vertebra(body: dict[str, Any]) -> LabelledVertebra:
     if "level" not in body:
         raise LabelError('A vertebra has no "level".')
     level = parse_level(str(body["level"]))
-    center = point_of(body.get("center"), f'The "center" of {level}')
-    corners = body.get("corners")
-    if corners is not None:
-        if not isinstance(corners, list) or len(corners) != 4:
-            raise LabelError(f'The "corners" of {level} are not four points.')
-        corners = np.array([point_of(corner, f"A corner of {level}") for corner in corners])
-    return LabelledVertebra(level, center, _flag(body, "approximate", False), corners)
+    outline = body.get("outline") or {}
+    return LabelledVertebra(
+        level,
+        point_of(body.get("center"), f'The "center" of {level}'),
+        _flag(body, "approximate", False),
+        _points(body.get("corners"), 4, f'The "corners" of {level}'),
+        _points(
+            outline.get("sagittal") if isinstance(outline, dict) else outline, 6, f'The "outline" of {level}'
+        ),
+    )
+
+
+def _points(value: Any, count: int, what: str) -> np.ndarray | None:
+    if value is None:
+        return None
+    if not isinstance(value, list) or len(value) != count:
+        raise LabelError(f"{what} should be {count} points.")
+    return np.array([point_of(point, f"{what}: a point") for point in value])
 
 
 def _disc(disc: dict[str, Any]) -> LabelledDisc:

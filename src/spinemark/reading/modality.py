@@ -5,12 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from spinemark.doubts import Doubt, Scope
-from spinemark.scan import Grid, Modality
+from spinemark.scan import AIR_HU, Grid, Modality, Scan
 
 _SAMPLE_SIZE = 100_000
 _OFFSETS = (1024, 2048, 32768)
 _PLAIN_PEAK, _FAINT_PEAK = 4.0, 2.5
 _WIDEST_SAGITTAL_STACK_MM = 200
+_NARROWEST_CT_MM = 50
+_DARKEST_SOFT_TISSUE = 0.22
+"""The commonest grey lies at 0.24 to 0.8 of the range in windowed CT, and under 0.17 in T1 and T2."""
+_BONE_CUT_OFF = 0.005
+_SOFT_WINDOW_FLOOR_HU, _MUSCLE_HU = -160, 50
 _OTHER_MODALITIES = {
     "CR": "X-ray",
     "DX": "X-ray",
@@ -71,7 +76,7 @@ def judge(values: np.ndarray, grid: Grid, modality: Modality | None) -> Intensit
         return Intensities(Modality.CT)
     if known_ct:
         return Intensities(Modality.CT, 0, (_NOT_HOUNSFIELD,))
-    if _share(values, -np.inf, -75) > 0.05:
+    if _share(values, -np.inf, -75) > 0.05 or _is_squeezed_ct(values, grid):
         return Intensities(Modality.CT, 0, (_guessed(Modality.CT), _NOT_HOUNSFIELD))
     may_be_ct = _ct_offset(values, _FAINT_PEAK) or _is_lean_crop(values) or _is_windowed_ct(values, grid)
     return Intensities(Modality.MR, _mr_offset(values), (_guessed(Modality.MR),) if may_be_ct else ())
@@ -141,6 +146,39 @@ def _is_windowed_ct(values: np.ndarray, grid: Grid) -> bool:
     width_mm = np.abs(grid.voxel_to_lps[0, :3]) @ grid.shape
     squeezed = values[-1] < 10 or (values[-1] <= 255 and _floor_share(values) > 0.15)
     return width_mm > _WIDEST_SAGITTAL_STACK_MM and squeezed and values[0] < values[-1]
+
+
+def _is_squeezed_ct(values: np.ndarray, grid: Grid) -> bool:
+    """Eight bits or normalised, in axial slices, with soft tissue in the middle greys."""
+    sizes_mm = np.abs(grid.voxel_to_lps[:2, :3]).max(axis=1)
+    width_mm = np.abs(grid.voxel_to_lps[0, :3]) @ grid.shape
+    axial = np.isclose(*sizes_mm, rtol=0.1) and width_mm >= _NARROWEST_CT_MM
+    return bool(axial and _is_squeezed(values) and _commonest_grey(values) >= _DARKEST_SOFT_TISSUE)
+
+
+def _is_squeezed(values: np.ndarray) -> bool:
+    return values[0] < values[-1] and (values[-1] < 10 or (values[0] >= 0 and values[-1] <= 255))
+
+
+def _commonest_grey(values: np.ndarray) -> float:
+    """As a share of the range, without the background and what the window has cut off."""
+    shares = (values - values[0]) / (values[-1] - values[0])
+    counts, _ = np.histogram(shares[(shares > 0.02) & (shares < 1)], bins=50, range=(0, 1))
+    return (np.convolve(counts, np.ones(5), "same").argmax() + 0.5) / len(counts)
+
+
+def like_hounsfield(scan: Scan) -> Scan:
+    """A CT that was squeezed into eight bits or normalised, stretched to about HU, for the methods to see."""
+    if not any(doubt.code == _NOT_HOUNSFIELD.code for doubt in scan.doubts):
+        return scan
+    values = sample_of(scan.voxels)
+    if not _is_squeezed(values) or (muscle := _commonest_grey(values)) < _DARKEST_SOFT_TISSUE:
+        return scan
+    # A window for soft tissue cuts off much bone. A wider one is taken to start at air.
+    narrow = np.mean(values == values[-1]) > _BONE_CUT_OFF
+    floor_hu = _SOFT_WINDOW_FLOOR_HU if narrow else AIR_HU
+    slope = np.float32((_MUSCLE_HU - floor_hu) / (muscle * (values[-1] - values[0])))
+    return scan.with_voxels((scan.voxels - values[0]) * slope + np.float32(floor_hu))
 
 
 def _mr_offset(values: np.ndarray) -> float:

@@ -34,8 +34,7 @@ def read_scan(source: Any, *, modality: Modality | str | None = None, series: st
     if datasets := _datasets_in(source):
         from spinemark.reading.dicom.export import export_of
 
-        export = export_of(datasets)
-        volume = export.read(export.choose(series, given))
+        volume = export_of(datasets).read(series, given)
     elif isinstance(source, str | os.PathLike) or (isinstance(source, tuple | list) and source):
         files = Path(source) if isinstance(source, str | os.PathLike) else tuple(map(Path, source))
         path = names.name_of(files)
@@ -50,7 +49,9 @@ def read_scan(source: Any, *, modality: Modality | str | None = None, series: st
         text = f"The scan was taken as {given}, as asked, though its header says otherwise."
         doubts += (Doubt("modality_overruled", Scope.SCAN, text),)
     known = given or (Modality(volume.modality) if volume.modality else None)
-    origin = Source(volume.grid(name), path, volume.dicom, volume.notes, volume.made_up_slices)
+    origin = Source(
+        volume.grid(name), path, volume.dicom, volume.notes, volume.made_up_slices, volume.stations
+    )
     scan = Scan(volume.voxels, volume.voxel_to_lps, known or Modality.CT, origin, doubts)
     return _settled(scan, known, name, in_place=True)
 
@@ -65,7 +66,7 @@ def read_volume(
         from spinemark.reading.dicom.export import open_export
 
         with open_export(source) as export:
-            return export.read(export.choose(series, modality))
+            return export.read(series, modality)
 
 
 def _read_volume_file(path: Path, series: str | None) -> Volume:

@@ -43,11 +43,11 @@ def list_series(path: Path | str) -> list[SeriesInfo]:
         except ScanError:
             if not export.stacks and not documents:
                 raise
-            chosen = None
+            chosen = []
     headers = [stack.first.header for stack in export.stacks] + documents
     patients = list(dict.fromkeys(header.patient for header in headers))
     listed = [
-        _described(stack, patients.index(stack.first.header.patient) + 1, stack is chosen)
+        _described(stack, patients.index(stack.first.header.patient) + 1, stack in chosen)
         for stack in export.stacks
     ]
     listed += [

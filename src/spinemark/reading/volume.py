@@ -9,7 +9,7 @@ import numpy as np
 
 from spinemark.doubts import Doubt, Scope
 from spinemark.errors import ScanError
-from spinemark.scan import DicomSeries, Grid
+from spinemark.scan import DicomSeries, Grid, Source
 
 NO_ORIENTATION = Doubt(
     "no_orientation",
@@ -28,6 +28,7 @@ class Volume:
     """DICOM's code for the modality, where the file states it."""
     dicom: DicomSeries | None = None
     made_up_slices: tuple[int, ...] = ()
+    stations: tuple[Source, ...] = ()
 
     def grid(self, name: object) -> Grid:
         try:

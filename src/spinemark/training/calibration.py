@@ -21,7 +21,7 @@ from spinemark.observing import UNCALIBRATED
 from spinemark.spine import Spine, Status
 from spinemark.training.corpus import Progress, silent
 
-TRIALS = 1000
+TRIALS = 600
 FEWEST_TRIALS = 100
 FEWEST_PATIENTS = 10
 """Errors come by the patient. With fewer, a model that fails on one in four would often seem faultless."""
@@ -30,7 +30,7 @@ _MOST_TRIALS_A_SCAN = 30
 _THRESHOLDS = (0.95, 0.96, 0.97, 0.98, 0.99, 0.995, 0.998, 0.999)
 _SHRINKAGE = 5.0
 
-Panel = Sequence[tuple[Model, Sequence[Case]]]
+Lenders = Sequence[tuple[Model, Sequence[Case]]]
 """Models, each with cases that it was not trained on."""
 
 
@@ -54,7 +54,7 @@ def calibrate(
     model: Model,
     cases: Sequence[Case],
     *,
-    twins: Panel = (),
+    twins: Lenders = (),
     seed: int = 0,
     effort: float = 1.0,
     progress: Progress = silent,
@@ -63,25 +63,27 @@ def calibrate(
 
     `twins` were trained as the model was, each without some of its patients, which they can so lend.
     """
-    panel = [(model, cases), *twins]
-    patients = len({case.patient for _, lent in panel for case in lent})
+    lenders = [
+        (each, [case for case in lent if case.labels.vertebrae]) for each, lent in ((model, cases), *twins)
+    ]
+    patients = len({case.patient for _, lent in lenders for case in lent})
     if patients < FEWEST_PATIENTS:
         raise ModelError(
             f"{patients} patients are too few to calibrate on: it takes at least {FEWEST_PATIENTS}."
         )
-    trials, total = [], _rounds(panel, effort) * sum(len(lent) for _, lent in panel)
-    for trial in run_trials(panel, seed, effort):
+    trials, total = [], _rounds(lenders, effort) * sum(len(lent) for _, lent in lenders)
+    for trial in run_trials(lenders, seed, effort):
         trials.append(trial)
         progress("calibration", len(trials), total)
     return replace(model, calibration=asdict(fit(trials)))
 
 
-def run_trials(panel: Panel, seed: int = 0, effort: float = 1.0) -> Iterator[Trial]:
+def run_trials(lenders: Lenders, seed: int = 0, effort: float = 1.0) -> Iterator[Trial]:
     """Each case as it is, and then under random mixes of changes."""
-    for member, (model, cases) in enumerate(panel):
+    for member, (model, cases) in enumerate(lenders):
         locator = Locator(model=model)
         for index, case in enumerate(cases):
-            for turn in range(_rounds(panel, effort)):
+            for turn in range(_rounds(lenders, effort)):
                 made = altered(case, np.random.default_rng([seed, member, index, turn])) if turn else case
                 yield Trial(case.patient, not turn, locator.locate(made.scan).observations, made.labels)
 
@@ -111,9 +113,9 @@ def fit(trials: Sequence[Trial]) -> Calibration:
     return replace(lenient, threshold=1.0)
 
 
-def _rounds(panel: Panel, effort: float) -> int:
+def _rounds(lenders: Lenders, effort: float) -> int:
     """How many trials each scan gives."""
-    scans = sum(len(cases) for _, cases in panel)
+    scans = sum(len(cases) for _, cases in lenders)
     return int(np.clip(np.ceil(max(effort * TRIALS, FEWEST_TRIALS) / scans), 2, _MOST_TRIALS_A_SCAN))
 
 

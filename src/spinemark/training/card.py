@@ -23,7 +23,7 @@ _MARK = "<!-- A spinemark model card, rendered from the model file beside it. --
 _STANDARD = ("version", "commands", "seed", "training", "data", "credit", "figures", "scans")
 
 
-def describe_data(corpus: Corpus) -> list[dict[str, Any]]:
+def describe_data(corpus: Corpus, use: str = "") -> list[dict[str, Any]]:
     """A row for each source, licence and labeller, in the manifest's own words."""
     groups = defaultdict(list)
     for entry, count in zip(corpus.entries, corpus.vertebrae, strict=True):
@@ -32,7 +32,7 @@ def describe_data(corpus: Corpus) -> list[dict[str, Any]]:
         )
     return [
         {
-            "source": source or "not stated",
+            "source": (source or "not stated") + use,
             "licence": licence or "not stated",
             "labelled_by": "model-labelled" if labelled_by == "model" else labelled_by or "not stated",
             "scans": len(rows),
@@ -45,12 +45,19 @@ def describe_data(corpus: Corpus) -> list[dict[str, Any]]:
 
 def command_line(words: list[str], manifest: Path, options: Mapping[str, object]) -> str:
     """The command that repeats a run, without the folders of the machine that it ran on."""
-    manifest = manifest.absolute()
-    parts = ["spinemark", shlex.join(words), f"$DATA/{shlex.quote(manifest.name)}"]
+
+    def shown(value: object) -> str:
+        return (
+            f"$DATA/{shlex.quote(value.absolute().name)}"
+            if isinstance(value, Path)
+            else shlex.quote(str(value))
+        )
+
+    parts = ["spinemark", shlex.join(words), shown(manifest)]
     for option, given in options.items():
         for value in given if isinstance(given, list) else [given]:
             if value is not None and value is not False:
-                parts.append(option if value is True else shlex.join([option, str(value)]))
+                parts.append(option if value is True else f"{option} {shown(value)}")
     return " ".join(parts)
 
 

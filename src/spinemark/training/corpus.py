@@ -93,7 +93,7 @@ class Corpus(Sequence[Case]):
                 found.add(case.scan.modality)
                 held_bytes += case.scan.voxels.nbytes
                 self.entries.append(entry)
-                self.vertebrae.append(len(case.labels.vertebrae))
+                self.vertebrae.append(len(case.labels.vertebrae) + len(case.labels.unnamed))
                 self.fingerprints.append(ScanRecord.of(case.scan).fingerprint)
                 self._kept.append(case if held_bytes <= KEPT_BYTES else None)
             if len(found) > 1:

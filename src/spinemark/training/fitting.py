@@ -35,6 +35,7 @@ def train(
     fine_tune: bool = False,
     start_from: str | Path | None = None,
     leave_out: str | None = None,
+    repaint: str | Path | None = None,
     credit: Sequence[str] = (),
     progress: Progress = silent,
 ) -> Model:
@@ -42,6 +43,7 @@ def train(
 
     `fine_tune` starts from the shipped weights, and `start_from` from a model file. `leave_out="1/3"` leaves
     out the first of three folds of the patients, which makes a twin for `calibrate`.
+    `repaint` is a manifest of CT, from which an MR network learns as well.
     """
     manifest, output = Path(manifest), Path(output)
     method = method_named(method).trained_as or method
@@ -66,6 +68,13 @@ def train(
     threads = threads or available_cores()
     started, cpu_started = time.monotonic(), time.process_time()
     corpus = Corpus(entries, wanted, progress)
+    if repaint and (method, corpus[0].scan.modality) != (_TORCH_METHOD, Modality.MR):
+        raise UsageError(f"--repaint makes MR out of CT, so it serves only {_TORCH_METHOD} on MR.")
+    painted = (
+        Corpus(in_split(read_rows(repaint, scheme), None, "train"), Modality.CT, progress)
+        if repaint
+        else None
+    )
     if fine_tune:
         parent = Model.load(SHIPPED / method_named(method).shipped[corpus[0].scan.modality])
     words = {
@@ -77,6 +86,7 @@ def train(
         "--fine-tune": fine_tune,
         "--start-from": start_from and Path(start_from).name,
         "--leave-out": leave_out,
+        "--repaint": repaint and Path(repaint),
         "--threads": threads,
         "--credit": list(credit),
     }
@@ -87,7 +97,9 @@ def train(
     resumed = holds_progress(folder)
     recipe = {"method": method, "seed": seed, "effort": effort, "parent": parent and parent.digest}
     with checkpoints(folder, recipe | {"scans": corpus.fingerprints, "vertebrae": corpus.vertebrae}):
-        model = method_named(method).fit(corpus, FitOptions(seed, effort, threads, parent, folder, progress))
+        model = method_named(method).fit(
+            corpus, FitOptions(seed, effort, threads, parent, folder, progress, painted or ())
+        )
         card = {
             **model.card,
             "version": __version__,
@@ -100,7 +112,8 @@ def train(
                 "resumed": resumed,
                 "started_from": parent and parent.digest,
             },
-            "data": describe_data(corpus),
+            "data": describe_data(corpus)
+            + (describe_data(painted, " (CT, repainted as MR)") if painted else []),
             "credit": list(dict.fromkeys([*inherited.get("credit", ()), *credit])),
             "figures": [],
             "scans": sorted({*corpus.fingerprints, *inherited.get("scans", ())}),

@@ -14,7 +14,7 @@ from spinemark.spine import Correction, Disc, Spine, Status, Vertebra
 FORMAT: Final = 2
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class StoredScan(ScanRecord):
     """Which scan a result belongs to, with the sentences of the doubts about the scan itself."""
 

@@ -42,6 +42,7 @@ FORMATS = {
     "json": Format(RESULT, "result:encode_result"),
     "png": Format(".png", "picture:encode_png", needs_scan=True),
     "csv": Format(".csv", "tables:encode_csv"),
+    "slices": Format("_slices.csv", "slices:encode_slices", needs_scan=True),
     "slicer": Format(".mrk.json", "points:encode_slicer"),
     "verse": Format("_ctd.json", "points:encode_verse"),
     "sr": Format("_sr.dcm", "report:encode_report", needs_scan=True),

@@ -16,7 +16,6 @@ import numpy as np
 from spinemark.doubts import Doubt, Scope
 from spinemark.edits import Action, Edit
 from spinemark.numbering.count import count_as_seen
-from spinemark.numbering.landmarks import landmarks_in
 from spinemark.numbering.vertebrae import SLIGHT_LEVELS
 from spinemark.observations import (
     Alternative,
@@ -110,7 +109,13 @@ def result(document: dict[str, Any], path: Path) -> Stored:
     seal, edited = _SEAL.search(content), not _is_as_sealed(content)
     tags = tags_of([vertebra.level for vertebra in old.vertebrae])
     vertebrae = tuple(
-        Vertebra(n, **vars(vertebra), inferred=seen.inferred, measures=old.measures.get(tag, {}))
+        Vertebra(
+            n,
+            **vars(vertebra),
+            inferred=seen.inferred,
+            series=old.scan.series,
+            measures=old.measures.get(tag, {}),
+        )
         for n, (vertebra, seen, tag) in enumerate(zip(old.vertebrae, old.evidence, tags, strict=True), 1)
     )
     doubts = tuple(_doubt(text, old) for text in old.reasons)
@@ -162,9 +167,8 @@ def _observations(
         # A centre that was moved by hand has left its voxel behind.
         first = point(record.grid.to_lps(vertebra.voxel))
         center = first if np.linalg.norm(np.subtract(first, vertebra.center)) > _MOVED_MM else vertebra.center
-        landmarks = landmarks_in(seen.levels)
         bodies.append(
-            Body(vertebra.id, center, seen.presence, seen.levels, landmarks, vertebra.corners, seen.inferred)
+            Body(vertebra.id, center, seen.presence, seen.levels, None, vertebra.corners, seen.inferred)
         )
     names, probabilities = tuple(v.level for v in vertebrae), tuple(v.probability for v in vertebrae)
     observed = Observations(

@@ -39,9 +39,13 @@ def encode_verse(spine: Spine) -> bytes:
     """The named centres as fractional indices on the input file's own axes."""
     from nibabel.orientations import aff2axcodes
 
-    direction = aff2axcodes(spine.scan.grid.voxel_to_lps, labels=("RL", "AP", "IS"))
+    grid = spine.scan.grid
+    direction = aff2axcodes(grid.voxel_to_lps, labels=("RL", "AP", "IS"))
     centroids = [
-        {"label": VERSE_NUMBERS[v.level], **{key: round(n, 3) for key, n in zip("XYZ", v.voxel, strict=True)}}
+        {
+            "label": VERSE_NUMBERS[v.level],
+            **{key: round(n, 3) for key, n in zip("XYZ", grid.to_voxel(v.center).tolist(), strict=True)},
+        }
         for v in spine
         if v.level
     ]

@@ -48,8 +48,9 @@ def to_json(spine: Spine, origin: str | None = None, files: dict[str, str] | Non
     del document["checksum"]
     for vertebra in document["vertebrae"]:
         del vertebra["measures"]
-        if vertebra["corners"] is None:
-            del vertebra["corners"]
+        for key in ("corners", "series"):
+            if vertebra[key] is None:
+                del vertebra[key]
     document["edits"] = [{k: v for k, v in edit.items() if v is not None} for edit in document["edits"]]
     return document
 

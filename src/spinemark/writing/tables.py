@@ -10,7 +10,7 @@ from spinemark.spine import Spine
 VERTEBRA_COLUMNS = (
     *("level", "x", "y", "z", "i", "j", "k", "probability", "at_edge"),
     *MEASURE_NAMES,
-    *("status", "reasons"),
+    *("status", "reasons", "series"),
 )
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
@@ -28,6 +28,7 @@ def vertebra_rows(spine: Spine) -> list[dict[str, object]]:
             **{name: vertebra.measures.get(name) for name in MEASURE_NAMES},
             "status": spine.status.value,
             "reasons": " ".join(spine.reasons),
+            "series": vertebra.series,
         }
         for vertebra in spine
     ]

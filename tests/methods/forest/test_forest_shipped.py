@@ -65,7 +65,7 @@ def test_threads_and_axis_order_change_nothing(locators, scan, method):
     ("method", "every", "least_rate", "most_mm"), [("forest", 1, 0.85, 4), ("forest-paper", 3, 0.55, 8.8)]
 )
 def test_accuracy_on_the_valid_split_does_not_slip(locators, data, method, every, least_rate, most_mm):
-    rows = [row for row in read_manifest(data / "ct" / "manifest.csv") if row.split == "valid"]
+    rows = [row for row in read_manifest(data / "ct.csv") if row.split == "valid"]
     cases = map(load_case, rows[::every])
     found = figures([score(locators[method].locate(case.scan), case.labels) for case in cases])
     assert found["identification_rate"] >= least_rate

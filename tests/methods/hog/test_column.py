@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from spinemark.labels import LabelledVertebra, Labels
-from spinemark.methods.hog.column import Column
+from spinemark.methods.hog.column import LabelledBoxes
 from spinemark.methods.hog.links import fit_link, pair_costs, relations
 from spinemark.methods.hog.parameters import Parameters
 from spinemark.methods.hog.stack import corners
@@ -14,13 +14,13 @@ def boxes_at(*places):
 
 def column(*levels):
     vertebrae = [LabelledVertebra(level, np.array([0, 0, -35.0 * n])) for n, level in enumerate(levels)]
-    return Column.of(Labels(tuple(vertebrae)), np.eye(3), Parameters())
+    return LabelledBoxes.of(Labels(tuple(vertebrae)), np.eye(3), Parameters())
 
 
 def test_a_labelled_box_keeps_its_corners():
     box = np.array([[5, 10, 20, 25, 0.4, 1.3]])
     labels = Labels((LabelledVertebra("L2", box[0, :3], corners_lps=corners(box)[0]),))
-    assert Column.of(labels, np.eye(3), Parameters()).boxes == pytest.approx(box)
+    assert LabelledBoxes.of(labels, np.eye(3), Parameters()).boxes == pytest.approx(box)
 
 
 def test_unlabelled_bodies_beyond_the_run_are_not_background():

@@ -9,7 +9,7 @@ from spinemark.cases.phantom import ct_phantom
 from spinemark.errors import ModelError
 from spinemark.methods.hog import doubts
 from spinemark.methods.hog.detector import HogDetector
-from spinemark.methods.hog.stack import Stack
+from spinemark.methods.hog.stack import Slices
 from spinemark.reading import read_scan
 from spinemark.reading.manifest import read_manifest
 from spinemark.resampling import oriented, rescaled
@@ -108,7 +108,7 @@ def test_the_mr_model_finds_the_bodies_in_ct(shipped):
 def test_a_wide_volume_is_searched_about_the_patient():
     voxels = np.zeros((100, 8, 8), np.float32)
     voxels[60:90] = 1
-    lefts = Stack.of(Scan(voxels, np.diag([4, 1, 1, 1]), "MR")).lefts_mm
+    lefts = Slices.of(Scan(voxels, np.diag([4, 1, 1, 1]), "MR")).lefts_mm
     assert (lefts.mean(), np.ptp(lefts)) == pytest.approx((298, 128), abs=4)
 
 
@@ -130,7 +130,7 @@ def test_an_incomplete_model_is_refused(trained):
 def test_each_doubt_has_its_own_cause(height, bottom, others, sacrum_odds, expected):
     affine = np.eye(4)
     affine[1:3, 3] = -50, bottom
-    stack = Stack.of(Scan(np.zeros((1, 100, 250)), affine, "MR"))
+    stack = Slices.of(Scan(np.zeros((1, 100, 250)), affine, "MR"))
     ups, sacral = map(np.array, zip((0, False), (-35, False), (-70, True), *others, strict=True))
     boxes = np.array([[0, 0, up, height, 0, 1] for up in ups], float)
     odds = np.where(np.arange(len(ups)) == 2, sacrum_odds, 5)
@@ -138,7 +138,7 @@ def test_each_doubt_has_its_own_cause(height, bottom, others, sacrum_odds, expec
 
 
 def test_a_real_stack_is_named(shipped, data):
-    case = load_case(next(row for row in read_manifest(data / "mr/manifest.csv") if row.case == "myo-11"))
+    case = load_case(next(row for row in read_manifest(data / "mr.csv") if row.case == "myo-11"))
     assert max(errors_mm(shipped.locate(case.scan), case)) < 6
 
 

@@ -3,10 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spinemark.methods.hog.column import Column
+from spinemark.methods.hog.column import LabelledBoxes
 from spinemark.methods.hog.parameters import Parameters
 from spinemark.methods.hog.search import Search, correlate, suppress, window_features
-from spinemark.methods.hog.stack import BACK, CENTER, UP, Stack
+from spinemark.methods.hog.stack import BACK, CENTER, UP, Slices
 from spinemark.scan import Scan
 
 
@@ -31,7 +31,7 @@ def test_suppression_keeps_the_best_of_each_place_within_and_across_slices():
 
 @pytest.mark.parametrize("part", Parameters().parts, ids=lambda part: part.name)
 def test_a_sweep_scores_each_box_as_a_window_on_it_does(trained, phantoms, part):
-    search, stack = Search.of(trained, part), Stack.of(phantoms[0].scan)
+    search, stack = Search.of(trained, part), Slices.of(phantoms[0].scan)
     boxes, scores = search.peaks(stack, search.planes(stack)[::3])
     assert len(boxes) > 5
     assert search.score(stack, boxes) == pytest.approx(scores, abs=1e-3)
@@ -40,7 +40,7 @@ def test_a_sweep_scores_each_box_as_a_window_on_it_does(trained, phantoms, part)
 @pytest.mark.parametrize(("slices", "slice_mm", "share"), [(8, 4, 0.5), (8, 8, 1), (3, 4, 1)])
 def test_any_two_neighbouring_slices_are_swept_at_every_size_and_angle(trained, slices, slice_mm, share):
     search = Search.of(trained, Parameters().body)
-    stack = Stack.of(Scan(np.zeros((slices, 9, 9)), np.diag([slice_mm, 1, 1, 1]), "MR"))
+    stack = Slices.of(Scan(np.zeros((slices, 9, 9)), np.diag([slice_mm, 1, 1, 1]), "MR"))
     every, swept = search.planes(stack), search.staggered_planes(stack)
     assert len(swept) == share * len(every)
     for left in stack.lefts_mm[1:]:
@@ -49,15 +49,15 @@ def test_any_two_neighbouring_slices_are_swept_at_every_size_and_angle(trained, 
 
 
 def test_training_sees_the_features_that_are_scored(trained, unseen):
-    search, stack = Search.of(trained, Parameters().body), Stack.of(unseen.scan)
+    search, stack = Search.of(trained, Parameters().body), Slices.of(unseen.scan)
     boxes = np.array([[*stack.axes @ center, 25, 0.2, 8 / 6] for center in unseen.labels.centers_lps])
     scores = window_features(stack, search.part, boxes, 8) @ search.templates[2].ravel() + search.biases[2]
     assert search.score(stack, boxes) == pytest.approx(scores, abs=1e-4)
 
 
 def test_a_displaced_box_climbs_back_to_its_body_unless_the_leash_is_short(trained, unseen):
-    search, stack = Search.of(trained, Parameters().body), Stack.of(unseen.scan)
-    true = Column.of(unseen.labels, stack.axes, Parameters()).boxes[:4]
+    search, stack = Search.of(trained, Parameters().body), Slices.of(unseen.scan)
+    true = LabelledBoxes.of(unseen.labels, stack.axes, Parameters()).boxes[:4]
     displaced = true.copy()
     displaced[:, [BACK, UP]] += 3, -4
 

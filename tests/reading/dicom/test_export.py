@@ -108,17 +108,16 @@ def test_a_ct_study_gives_its_thin_axial_series_and_says_so(tmp_path):
         read_scan(tmp_path, series="1.2.3")
 
 
-def test_an_mr_study_gives_its_sagittal_lumbar_t2(tmp_path):
+def test_an_mr_study_gives_its_sagittal_t2(tmp_path):
     study(
         tmp_path,
         mr("3-pl loc", 80, heights=HEIGHTS),
         mr("t2_tse_tra", 110, AXIAL),
         mr("t1_tse_sag", 9, heights=HEIGHTS),
         mr("t2_tirm_sag", 70, heights=HEIGHTS),
-        mr("Sag T2 C-spine", 100, heights=HEIGHTS),
-        mr("", 100),
+        mr("Sag T2 C-spine", 100),
     )
-    assert number_taken(tmp_path) == 6
+    assert number_taken(tmp_path) == 5
 
 
 def test_modality_steers_the_choice(tmp_path):

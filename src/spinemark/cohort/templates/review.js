@@ -1,7 +1,7 @@
 // The list, the details and the keys. Text reaches the page through textContent only.
 
 const ROW_PX = 52;
-const STATUSES = { review: "Review", no_spine: "No spine", failed: "Failed", pending: "Pending", rejected: "Rejected", ok: "OK" };
+const STATUSES = { review: "Review", no_spine: "No spine", failed: "Failed", pending: "Pending", rejected: "Rejected", skipped: "Skipped", ok: "OK" };
 const byId = (id) => document.getElementById(id);
 const count = (items) => items.length.toLocaleString("en");
 

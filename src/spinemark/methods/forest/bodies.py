@@ -29,7 +29,7 @@ _AT_MM = np.zeros((1, 3))
 _AROUND_MM = np.array(list(itertools.product((-8, -4, 0, 4, 8), (-8, -4, 0, 4, 8), (-4, 0, 4))))
 
 
-class Bodies(NamedTuple):
+class Modes(NamedTuple):
     """The first fields of `Candidates`."""
 
     centers_lps: np.ndarray
@@ -37,7 +37,7 @@ class Bodies(NamedTuple):
     level_evidence: np.ndarray
 
 
-def find_bodies(classifier: Classifier, body_forest: Forest, level_forest: Forest) -> Bodies:
+def find_bodies(classifier: Classifier, body_forest: Forest, level_forest: Forest) -> Modes:
     """The likeliest bodies, head to foot."""
 
     def levels_at(centers_lps: np.ndarray, offsets_mm: np.ndarray) -> np.ndarray:
@@ -61,7 +61,7 @@ def find_bodies(classifier: Classifier, body_forest: Forest, level_forest: Fores
     levels = levels_at(modes[kept], _AROUND_MM)
     strengths = strengths[kept] ** (1 - _SECOND_OPINION) * (levels.sum(axis=1) + 0.01) ** _SECOND_OPINION
     presence = np.clip(_PRESENCE_SLOPE * np.log(strengths / _EVEN_STRENGTH), -CERTAIN, CERTAIN)
-    return Bodies(modes[kept], presence, _TEMPER * np.log(_shares(levels)))
+    return Modes(modes[kept], presence, _TEMPER * np.log(_shares(levels)))
 
 
 def strongest_apart(points: np.ndarray, strengths: np.ndarray, radii_mm: np.ndarray, most: int) -> np.ndarray:

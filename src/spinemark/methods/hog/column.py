@@ -31,7 +31,7 @@ _SACRUM_TURN = np.radians(18)
 
 
 @dataclass(frozen=True, eq=False)
-class Column:
+class LabelledBoxes:
     """The labelled vertebrae down to S1, head to foot, as boxes in a stack's axes."""
 
     boxes: np.ndarray
@@ -44,7 +44,7 @@ class Column:
     """(n − 1,) whether each vertebra is directly above the next."""
 
     @classmethod
-    def of(cls, labels: Labels, axes: np.ndarray, parameters: Parameters) -> Column:
+    def of(cls, labels: Labels, axes: np.ndarray, parameters: Parameters) -> LabelledBoxes:
         vertebrae = [
             each for each in with_sacrum(labels).moved(lambda p: p @ axes.T).vertebrae if each.level != "S2"
         ]
@@ -71,7 +71,7 @@ class Column:
         drawn = np.array([vertebra.corners_lps is not None for vertebra in vertebrae], bool) & ~sacral
         return cls(boxes, centers, drawn, sacral, linked)
 
-    def settled(self, which: np.ndarray, boxes: np.ndarray) -> Column:
+    def settled(self, which: np.ndarray, boxes: np.ndarray) -> LabelledBoxes:
         """The column with some boxes where the latent step has put them."""
         moved = self.boxes.copy()
         moved[which] = boxes

@@ -12,7 +12,7 @@ from spinemark.methods.hog.doubts import doubts, is_whole
 from spinemark.methods.hog.links import pair_costs
 from spinemark.methods.hog.parameters import Parameters
 from spinemark.methods.hog.search import Search
-from spinemark.methods.hog.stack import ASPECT, CENTER, LEFT, TILT, UP, Stack, below, corners
+from spinemark.methods.hog.stack import ASPECT, CENTER, LEFT, TILT, UP, Slices, below, corners
 from spinemark.model import Model
 from spinemark.scan import Scan
 
@@ -46,7 +46,7 @@ class HogDetector:
         self._threads = threads
 
     def detect(self, scan: Scan) -> Candidates:
-        stack = Stack.of(scan)
+        stack = Slices.of(scan)
         with threadpool_limits(1):
             found = [self._found(stack, *part) for part in self._parts]
         boxes, centers, odds = map(np.concatenate, zip(*found, strict=True))
@@ -74,7 +74,7 @@ class HogDetector:
         )
 
     def _found(
-        self, stack: Stack, search: Search, platt: np.ndarray, drift: np.ndarray
+        self, stack: Slices, search: Search, platt: np.ndarray, drift: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """One part's boxes, the centres of their bodies, and their log odds."""
         boxes, scores = search.find(
@@ -86,7 +86,7 @@ class HogDetector:
         return boxes, below(boxes, down=-drift[1], back=-drift[0]), odds
 
 
-def _between_slices(search: Search, stack: Stack, boxes: np.ndarray) -> np.ndarray:
+def _between_slices(search: Search, stack: Slices, boxes: np.ndarray) -> np.ndarray:
     """Where each box lies from left to right: the mean of the slices near it, weighed by its score there."""
     rows, slices = np.nonzero(np.abs(boxes[:, LEFT, None] - stack.lefts_mm) <= _ACROSS_MM)
     moved = boxes[rows]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from spinemark.doubts import Doubt, Scope
-from spinemark.methods.hog.stack import Stack, apart, below
+from spinemark.methods.hog.stack import Slices, apart, below
 
 WEAK = Doubt(
     "faint_sacrum", Scope.COUNT, "The sacrum is not seen clearly, and every name is counted from it."
@@ -28,13 +28,13 @@ _CONVINCING = 3.0
 _ONE_LEVEL_HEIGHTS = 1.6
 
 
-def is_whole(stack: Stack, sacra: np.ndarray) -> np.ndarray:
+def is_whole(stack: Slices, sacra: np.ndarray) -> np.ndarray:
     """Whether the image shows each sacrum down to the middle of S2."""
     return stack.grid.contains(below(sacra, 1.1))
 
 
 def doubts(
-    stack: Stack, boxes: np.ndarray, sacral: np.ndarray, odds: np.ndarray, root: int
+    stack: Slices, boxes: np.ndarray, sacral: np.ndarray, odds: np.ndarray, root: int
 ) -> tuple[Doubt, ...]:
     """About one box as the sacrum, should the chain choose it."""
     own = boxes[[root]]

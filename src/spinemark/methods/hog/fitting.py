@@ -14,16 +14,17 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 from threadpoolctl import threadpool_limits
 
+from spinemark.anatomy import LUMBAR
 from spinemark.cases import Case
 from spinemark.errors import LabelError, UsageError
 from spinemark.methods import FitOptions
-from spinemark.methods.hog.column import Column
+from spinemark.methods.hog.column import LabelledBoxes
 from spinemark.methods.hog.features import FEATURES
 from spinemark.methods.hog.links import fit_link, relations
 from spinemark.methods.hog.mining import Examples, Miner
 from spinemark.methods.hog.parameters import Parameters, Part
 from spinemark.methods.hog.search import Search
-from spinemark.methods.hog.stack import Stack
+from spinemark.methods.hog.stack import Slices
 from spinemark.methods.kernels import in_threads
 from spinemark.model import Model
 from spinemark.scan import Modality
@@ -42,7 +43,13 @@ def fit(cases: Sequence[Case], options: FitOptions, parameters: Parameters | Non
     if options.start_from is not None:
         raise UsageError("hog cannot start from another model: it is always trained afresh.")
     parameters = parameters or Parameters()
-    guesses = [Column.of(case.labels, np.eye(3), parameters) for case in cases]
+    # This is the lumbar method: a neck or a chest would teach it bodies of another shape.
+    cases = [
+        case
+        for case in cases
+        if not set(case.labels.levels).isdisjoint(LUMBAR) and "C7" not in case.labels.levels
+    ]
+    guesses = [LabelledBoxes.of(case.labels, np.eye(3), parameters) for case in cases]
     links = np.concatenate([[], *(column.sacral[1:][column.linked] for column in guesses)])
     if links.all() or not links.any():
         raise LabelError(
@@ -75,7 +82,7 @@ class _Trainer:
     def of_sacrum(self) -> bool:
         return self.part is self.parameters.sacrum
 
-    def train(self, drawn_only: bool) -> tuple[Search, list[Column]]:
+    def train(self, drawn_only: bool) -> tuple[Search, list[LabelledBoxes]]:
         """The part's templates, and each scan's column with this part's boxes where they settled."""
         rounds = max(2, round(self.parameters.rounds * self.options.effort**0.5))
         share = min(1.0, _SLICES_PER_ROUND * self.options.effort / len(self.chosen))
@@ -83,7 +90,7 @@ class _Trainer:
         kept = Examples.joined(first)
         search = self._solved(kept)
 
-        def mine(miner: Miner) -> tuple[Column, Examples]:
+        def mine(miner: Miner) -> tuple[LabelledBoxes, Examples]:
             boxes = miner.settled(search)
             return miner.column.settled(miner.wanted, boxes), miner.mined_examples(search, boxes, share)
 
@@ -111,9 +118,9 @@ class _Trainer:
 
         def on_case(n: int) -> Result:
             case, rng = self.cases[n], np.random.default_rng([self.options.seed, number, n])
-            stack = Stack.of(case.scan)
+            stack = Slices.of(case.scan)
             return work(
-                Miner(stack, Column.of(case.labels, stack.axes, self.parameters), self.of_sacrum, rng)
+                Miner(stack, LabelledBoxes.of(case.labels, stack.axes, self.parameters), self.of_sacrum, rng)
             )
 
         results: list[Result] = []
@@ -143,14 +150,14 @@ class _Trainer:
         return Search(self.parameters, self.part, templates, np.array(biases))
 
 
-def _drift(columns: list[Column], of_sacrum: bool) -> np.ndarray:
+def _drift(columns: list[LabelledBoxes], of_sacrum: bool) -> np.ndarray:
     """How far the latent step has drawn a part's boxes off their labels: off those from masks, if any."""
     drifts = np.concatenate([column.drifts()[column.sacral == of_sacrum] for column in columns])
     drawn = np.concatenate([column.drawn[column.sacral == of_sacrum] for column in columns])
     return np.median(drifts[drawn] if drawn.any() else drifts, axis=0)
 
 
-def _links(bodies: list[Column], sacra: list[Column]) -> dict[str, np.ndarray]:
+def _links(bodies: list[LabelledBoxes], sacra: list[LabelledBoxes]) -> dict[str, np.ndarray]:
     """How a body lies to the next body, and to the sacrum, once the latent step has settled both."""
     pairs, into_sacrum = [], []
     for column, other in zip(bodies, sacra, strict=True):

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from spinemark.cases.appearance import noisy, other_sequence, sharpened
-from spinemark.methods.hog.column import Column
+from spinemark.methods.hog.column import LabelledBoxes
 from spinemark.methods.hog.parameters import Part
 from spinemark.methods.hog.search import Search, suppress, window_features
-from spinemark.methods.hog.stack import ASPECT, CENTER, HEIGHT, IN_PLANE, TILT, UP, Stack, apart
+from spinemark.methods.hog.stack import ASPECT, CENTER, HEIGHT, IN_PLANE, TILT, UP, Slices, apart
 
 _NEAR_MISS_HEIGHTS = 0.6
 """A box this far from a body's centre is wrong, even though it lies on the column."""
@@ -31,7 +31,7 @@ class Examples:
     negatives: list[np.ndarray]
 
     @classmethod
-    def at(cls, stack: Stack, part: Part, positives: np.ndarray, negatives: np.ndarray) -> Examples:
+    def at(cls, stack: Slices, part: Part, positives: np.ndarray, negatives: np.ndarray) -> Examples:
         """Every box in view, warped to the shape of every template."""
         seen = [boxes[stack.grid.contains(boxes[:, CENTER])] for boxes in (positives, negatives)]
         return cls(*([window_features(stack, part, boxes, n) for n in part.columns] for boxes in seen))
@@ -46,8 +46,8 @@ class Examples:
 class Miner:
     """Finds one part's examples in one scan."""
 
-    stack: Stack
-    column: Column
+    stack: Slices
+    column: LabelledBoxes
     of_sacrum: bool
     rng: np.random.Generator
 
@@ -103,7 +103,7 @@ class Miner:
         true = (apart(boxes, self.column.boxes[self.wanted]) <= _NEAR_MISS_HEIGHTS).any(axis=1)
         return np.column_stack([scores, true])[true | self._is_false(boxes)]
 
-    def disguised(self) -> Stack:
+    def disguised(self) -> Slices:
         """The column's surroundings as another scanner might show them, and at times cut near S1."""
         boxes, rng = self.column.boxes[-4 if self.of_sacrum else 0 :], self.rng
         margin = np.array([0, 3, 3]) * boxes[:, HEIGHT].max()
@@ -121,7 +121,7 @@ class Miner:
         spread[IN_PLANE], spread[HEIGHT], spread[TILT], spread[ASPECT] = 0.7, 0.8, 0.04, 0.02
         return self.rng.normal(boxes, spread)
 
-    def _examples(self, stack: Stack, search: Search, positives: np.ndarray, false: np.ndarray) -> Examples:
+    def _examples(self, stack: Slices, search: Search, positives: np.ndarray, false: np.ndarray) -> Examples:
         """Negatives climb first, as they will when the detector runs."""
         climbed = search.climb(stack, false)[0]
         return Examples.at(stack, search.part, positives, climbed[self._is_false(climbed)])

@@ -19,7 +19,7 @@ from spinemark.methods.hog.stack import (
     LEFT,
     TILT,
     UP,
-    Stack,
+    Slices,
     apart,
     back_and_down,
 )
@@ -35,14 +35,14 @@ _SAME_PLACE_HEIGHTS = 0.5
 _SAME_PLACE_LEFT_MM = 22.0
 
 
-def window_features(stack: Stack, part: Part, boxes: np.ndarray, columns: int) -> np.ndarray:
+def window_features(stack: Slices, part: Part, boxes: np.ndarray, columns: int) -> np.ndarray:
     """The features (n, rows × columns × 31) of boxes, each warped to fill a template that wide."""
     features = describe(stack.images, *_windows(stack, part, boxes, columns), part.rows, columns)
     return features.reshape(len(boxes), part.rows * columns * FEATURES)
 
 
 def _windows(
-    stack: Stack, part: Part, boxes: np.ndarray, columns: int | np.ndarray
+    stack: Slices, part: Part, boxes: np.ndarray, columns: int | np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The slices and frames, for `describe`, of the windows that lie on boxes."""
     directions, pixels_mm = back_and_down(boxes[:, TILT]), part.reach * boxes[:, HEIGHT] / CELL
@@ -98,7 +98,7 @@ class Search:
         named = {f"{self.part.name}_{template.shape[1]}": template for template in self.templates}
         return named | {f"{self.part.name}_biases": self.biases}
 
-    def planes(self, stack: Stack) -> np.ndarray:
+    def planes(self, stack: Slices) -> np.ndarray:
         """Every (left, height, tilt) that a sweep visits: the slices, the pyramid and the angles."""
         low, high = np.log2(self.part.heights_mm)
         step = self.parameters.level_stride / self.parameters.levels_per_octave
@@ -108,7 +108,7 @@ class Search:
         tilts = np.radians(np.arange(first, last + 1, self.parameters.tilt_step_degrees))
         return np.array(list(itertools.product(stack.lefts_mm, heights, tilts)))
 
-    def staggered_planes(self, stack: Stack) -> np.ndarray:
+    def staggered_planes(self, stack: Slices) -> np.ndarray:
         """Where a body shows on several slices, neighbours take turns at the angles."""
         planes = self.planes(stack)
         if len(stack.images) < _FEWEST_STAGGERED or stack.slice_mm > _THICKEST_STAGGERED_MM:
@@ -117,7 +117,7 @@ class Search:
         return planes[turns % 2 == 0]
 
     def find(
-        self, stack: Stack, planes: np.ndarray, limit: int, threads: int = 1
+        self, stack: Slices, planes: np.ndarray, limit: int, threads: int = 1
     ) -> tuple[np.ndarray, np.ndarray]:
         """At most `limit` separate boxes and their scores, best first: swept, suppressed, then climbed."""
         boxes, scores = self.peaks(stack, planes, threads)
@@ -127,13 +127,13 @@ class Search:
         kept = suppress(boxes, scores, limit)
         return boxes[kept], scores[kept]
 
-    def peaks(self, stack: Stack, planes: np.ndarray, threads: int = 1) -> tuple[np.ndarray, np.ndarray]:
+    def peaks(self, stack: Slices, planes: np.ndarray, threads: int = 1) -> tuple[np.ndarray, np.ndarray]:
         """The best boxes of every plane, and their scores."""
         swept = in_threads(lambda plane: self._sweep(stack, *plane), planes, threads)
         boxes, scores = map(np.concatenate, zip(*swept, strict=True))
         return boxes, scores
 
-    def _sweep(self, stack: Stack, left: float, height: float, tilt: float) -> tuple[np.ndarray, np.ndarray]:
+    def _sweep(self, stack: Slices, left: float, height: float, tilt: float) -> tuple[np.ndarray, np.ndarray]:
         """The best boxes of one size and tilt on one slice, a cell apart, and their scores."""
         part = self.part
         directions, cell_mm = back_and_down(np.array(tilt)), part.reach * height / part.rows
@@ -159,7 +159,7 @@ class Search:
         peaks = peaks[np.argsort(-peaks[:, -1])[:_PEAKS_PER_PLANE]]
         return peaks[:, :-1], peaks[:, -1]
 
-    def score(self, stack: Stack, boxes: np.ndarray) -> np.ndarray:
+    def score(self, stack: Slices, boxes: np.ndarray) -> np.ndarray:
         """Each box's SVM score under the template nearest to it in shape."""
         nearest = np.abs(boxes[:, ASPECT, None] - self.part.aspects).argmin(axis=1)
         columns = np.take(self.part.columns, nearest)
@@ -174,7 +174,7 @@ class Search:
             [np.pad(each, ((0, 0), (0, widest - each.shape[1]), (0, 0))) for each in self.templates]
         )
 
-    def climb(self, stack: Stack, boxes: np.ndarray, leash: float = 3.0) -> tuple[np.ndarray, np.ndarray]:
+    def climb(self, stack: Slices, boxes: np.ndarray, leash: float = 3.0) -> tuple[np.ndarray, np.ndarray]:
         """The boxes moved to their best scores nearby, by at most `leash` steps in each value.
 
         A step is one slice, a third of a cell, one level of the pyramid, half an angle step or one template.

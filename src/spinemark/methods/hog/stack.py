@@ -23,7 +23,7 @@ _CT_WINDOW_HU = (-100.0, 900.0)
 
 
 @dataclass(frozen=True, eq=False)
-class Stack:
+class Slices:
     images: np.ndarray
     """(slices, back, up) float32, of about 0 to 1."""
     grid: Grid
@@ -32,7 +32,7 @@ class Stack:
     """Rows: the unit vectors in LPS that point left (across the slices), back and up."""
 
     @classmethod
-    def of(cls, scan: Scan) -> Stack:
+    def of(cls, scan: Scan) -> Slices:
         """The scan's own slices nearest to sagittal, however oblique, averaged where they are thin."""
         scan = _middle_slab(coarsened(oriented(scan), _SPACING_MM))
         left = np.cross(*scan.voxel_to_lps[:3, 1:3].T)
@@ -67,13 +67,13 @@ class Stack:
     def _plane_to_image(self) -> np.ndarray:
         return np.linalg.inv(self.grid.voxel_to_lps[1:3, 1:3]).T
 
-    def cut(self, low: np.ndarray, high: np.ndarray) -> Stack:
+    def cut(self, low: np.ndarray, high: np.ndarray) -> Slices:
         """The part between two corners (left, back, up)."""
         first, last = np.sort(self.grid.nearest_voxels([low, high]), axis=0)
         images = np.ascontiguousarray(self.images[tuple(map(slice, first, last + 1))])
         affine = self.grid.voxel_to_lps.copy()
         affine[:3, 3] = self.grid.to_lps(first)
-        return Stack(images, Grid(images.shape, affine), self.axes)
+        return Slices(images, Grid(images.shape, affine), self.axes)
 
 
 def back_and_down(tilts: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from spinemark.cases import Case, views
 from spinemark.centerline import Centerline
 from spinemark.methods.net import layout, sampling
 from spinemark.methods.net.ct_pool import FieldOfView, Pool, random_zoom, scanned
-from spinemark.methods.net.sampling import Sample
+from spinemark.methods.net.sampling import Example
 from spinemark.scan import AIR_HU
 
 PATCH = (64, 56, 48)
@@ -26,7 +26,7 @@ class ColumnSampler:
         self._places = np.moveaxis(np.indices(PATCH), 0, -1) - np.subtract(PATCH, 1) / 2
         self._places = (self._places * layout.COLUMN_MM).astype(np.float32)
 
-    def __call__(self, rng: np.random.Generator) -> Sample:
+    def __call__(self, rng: np.random.Generator) -> Example:
         patient, focus = self._pool.draw(rng)
         case, upside_down = patient.case, sampling.random_flips(rng)[0]
         centers = case.labels.centers_lps

@@ -127,7 +127,8 @@ class CtDetector:
         if more:
             plain, mirrored = more[0]
             mirrored[layout.RIBS] = mirrored[layout.RIBS][::-1].copy()
-            landmarks = weights[order] @ ((plain + mirrored) / 2).T[voting]
+            # The last column, for the body's shape, stays 0: CT tells S1 by its wings.
+            landmarks = np.pad(weights[order] @ ((plain + mirrored) / 2).T[voting], ((0, 0), (0, 1)))
         return _Found(inside, runtime.presence(best[order]), weights[order] @ cells, landmarks)
 
 

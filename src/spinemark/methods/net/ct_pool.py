@@ -32,7 +32,10 @@ class Pool:
 
     def __init__(self, cases: Sequence[Case], spacing_mm: float) -> None:
         self._cases = [replace(case, scan=coarsened(case.scan, CT_WORKING_MM)) for case in cases]
-        self._rarity, self._spacing_mm = sampling.rarity_of_classes(cases), spacing_mm
+        self._rarity, self._spacing_mm = (
+            sampling.rarity_of_classes([case.labels.classes for case in cases]),
+            spacing_mm,
+        )
         self._made: list[Patient] = []
         self._drawn = self._renewed = 0
 

@@ -18,18 +18,23 @@ COLUMN = Stage(
 )
 TUBE = Stage("tube", networks.TubeNet, TubeSampler, losses.tube_loss, 6500, 6, (1, 1, 16, 48, 64), (0, 2))
 SLICE = Stage(
-    "slice", networks.SliceNet, SliceSampler, losses.slice_loss, 6000, 12, (1, 3, 64, 64), (0, 2, 3)
+    "slice", networks.SliceNet, SliceSampler, losses.slice_loss, 7500, 12, (1, 3, 64, 64), (0, 2, 3)
 )
 STAGES = {Modality.CT: (COLUMN, TUBE), Modality.MR: (SLICE,)}
 
 
 def fit(cases: Sequence[Case], options: FitOptions) -> Model:
-    cases = [case for case in cases if case.labels.vertebrae]
+    cases = [
+        case
+        for case in cases
+        if case.labels.vertebrae or (case.labels.unnamed and case.scan.modality is Modality.MR)
+    ]
     modalities = {case.scan.modality for case in cases}
     if options.start_from:
         modalities.add(options.start_from.modality)
     if len(modalities) != 1 or not cases:
         raise ModelError("The networks train on labelled scans of one modality, CT or MR, at a time.")
     (modality,) = modalities
+    cases += options.repaint
     arrays = {stage.name: export(stage, train(stage, cases, options)) for stage in STAGES[modality]}
     return Model("net", modality, arrays)

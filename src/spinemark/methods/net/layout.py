@@ -31,6 +31,9 @@ SLICE_MM = 1.5
 SLICE_STEP_MM = 4.0
 SLICE_MULTIPLE = 16
 SLICE_STRIDE = 2
+SQUARE_S1_TAPER = 0.75
+"""Its second output is a body's taper: the lower end plate's length as a share of the upper one's. Of the
+outlined S1s, the plain ones have 0.4 to 0.7, the transitional ones up to 0.95, and L5 about 1."""
 
 OFFSET_UNIT_MM = 8.0
 BOX_UNIT_MM = 30.0
@@ -47,6 +50,8 @@ BOX = slice(LEVEL.stop, LEVEL.stop + 3)
 DISC = BOX.stop
 DISC_OFFSET = slice(DISC + 1, DISC + 3)
 SLICE_CHANNELS = DISC_OFFSET.stop
+TAPER = SLICE_CHANNELS
+"""Where the slice network's second output lies, once it is joined to the first."""
 
 
 def ct_input(hu: np.ndarray) -> np.ndarray:

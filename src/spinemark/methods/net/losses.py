@@ -24,10 +24,11 @@ def tube_loss(outputs: tuple[Tensor, ...], batch: Batch) -> Tensor:
 
 
 def slice_loss(outputs: tuple[Tensor, ...], batch: Batch) -> Tensor:
-    (cells,) = outputs
+    cells, taper = outputs
     return (
         _body_loss(cells, batch)
         + 2 * _distance(cells[:, layout.BOX], batch, "box")
+        + 3 * _distance(taper, batch, "taper")
         + 0.5 * _yes_or_no(cells[:, layout.DISC], batch, "disc", per_positive=True)
         + _distance(cells[:, layout.DISC_OFFSET], batch, "disc_offset")
     )

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from spinemark.anatomy import REGULAR_LEVELS, SACRAL
 from spinemark.candidates import Candidates
 from spinemark.methods.net import layout, runtime
 from spinemark.model import Model
@@ -13,6 +14,8 @@ EVIDENCE_WEIGHT = 0.3
 _VOTE_REACH_MM = np.array([25.0, 9.0, 7.0])
 _MOST_VOTES, _MOST_CANDIDATES = 4000, 60
 _MARGIN = 8
+_TAPER_A_LOGIT = 0.05
+"""About the network's error in a taper."""
 
 
 class MrDetector:
@@ -36,6 +39,7 @@ class MrDetector:
             centers,
             presence,
             EVIDENCE_WEIGHT * runtime.log_softmax(bodies[:, layout.LEVEL]),
+            landmarks=_landmarks(bodies),
             corners_lps=_corners(centers, bodies[:, layout.BOX], axes),
             discs_lps=discs,
             doubts=runtime.flip_doubts(bodies, presence),
@@ -49,7 +53,8 @@ class MrDetector:
         )
         voxels = runtime.padded(voxels, (1, layout.SLICE_MULTIPLE, layout.SLICE_MULTIPLE), 0)
         threes = np.clip(np.arange(len(voxels))[:, None] + (-1, 0, 1), 0, len(voxels) - 1)
-        return np.moveaxis(np.concatenate([self._network(voxels[three][None])[0] for three in threes]), 1, -1)
+        outputs = [np.concatenate(self._network(voxels[three][None]), axis=1) for three in threes]
+        return np.moveaxis(np.concatenate(outputs), 1, -1)
 
 
 def _elected(
@@ -68,6 +73,20 @@ def _elected(
     order = np.argsort(-(weights @ votes)[:_MOST_CANDIDATES, 2])
     order = order[(stack.grid.depth_mm(weights[order] @ votes)[:, 1:] > 0).all(1)]
     return weights[order] @ votes, runtime.presence(best[order]), weights[order] @ voters
+
+
+def _landmarks(bodies: np.ndarray) -> np.ndarray:
+    """Sagittal MR shows no ribs. A model of format 1 gives no taper, and so says nothing of the shape."""
+    levels = runtime.log_softmax(bodies[:, layout.LEVEL])
+
+    def odds(names: tuple[str, ...]) -> np.ndarray:
+        among = np.isin(REGULAR_LEVELS, names)
+        return np.logaddexp.reduce(levels[:, among], axis=1) - np.logaddexp.reduce(levels[:, ~among], axis=1)
+
+    nothing = np.zeros(len(bodies))
+    has_taper = bodies.shape[1] > layout.TAPER
+    square = (bodies[:, layout.TAPER] - layout.SQUARE_S1_TAPER) / _TAPER_A_LOGIT if has_taper else nothing
+    return np.stack([odds(("C2",)), nothing, odds(SACRAL), nothing, nothing, square], axis=1)
 
 
 def _corners(centers: np.ndarray, boxes: np.ndarray, axes: np.ndarray) -> np.ndarray:

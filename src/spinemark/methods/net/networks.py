@@ -119,6 +119,7 @@ class SliceNet(nn.Module):
         self.up = nn.ModuleList(_Up(2, widths[n], widths[n - 1]) for n in (3, 2, 1))
         self.near = nn.Conv2d(32, layout.SLICE_CHANNELS, 1)
         self.far = nn.Conv2d(64, layout.SLICE_CHANNELS, 1)
+        self.taper = nn.Conv2d(64, 1, 1)
         nn.init.constant_(self.near.bias[: layout.BODY + 1], -4)
 
     def forward(self, slices: Tensor) -> tuple[Tensor, ...]:
@@ -133,4 +134,7 @@ class SliceNet(nn.Module):
             skips.append(features)
         for up, skip in zip(self.up, skips[-2::-1], strict=True):
             wider, features = features, up(features, skip)
-        return (self.near(features) + functional.interpolate(self.far(wider), scale_factor=2.0),)
+        far, taper = (
+            functional.interpolate(head(wider), scale_factor=2.0) for head in (self.far, self.taper)
+        )
+        return self.near(features) + far, 1 + taper

@@ -6,18 +6,17 @@ from typing import Protocol
 import numpy as np
 import torch
 
-from spinemark.cases import Case
 from spinemark.methods.net import layout
 from spinemark.scan import Scan
 
-Sample = dict[str, np.ndarray]
+Example = dict[str, np.ndarray]
 FLIP_CHANCE = 0.05
 
 
 class Sampler(Protocol):
     """Makes a network's `input` and its targets, each with a `_weight`, afresh on every call."""
 
-    def __call__(self, rng: np.random.Generator) -> Sample: ...
+    def __call__(self, rng: np.random.Generator) -> Example: ...
 
 
 def values_at(scan: Scan, points_lps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -41,9 +40,9 @@ def mapped(points: np.ndarray, matrix: np.ndarray, shift: np.ndarray) -> np.ndar
     return rows.reshape(points.shape)
 
 
-def rarity_of_classes(cases: Sequence[Case]) -> np.ndarray:
+def rarity_of_classes(labelled: Sequence[np.ndarray]) -> np.ndarray:
     """A weight for each class that partly evens out how often they are labelled."""
-    counts = np.bincount(np.concatenate([case.labels.classes for case in cases]), minlength=layout.CLASSES)
+    counts = np.bincount(np.concatenate(labelled), minlength=layout.CLASSES)
     return np.maximum(counts, 1) ** -0.5
 
 
@@ -54,11 +53,6 @@ def pick(rng: np.random.Generator, weights: np.ndarray) -> int:
 def random_flips(rng: np.random.Generator) -> np.ndarray:
     """Whether a sample is to be upside down, and mirrored front to back."""
     return rng.random(2) < FLIP_CHANCE
-
-
-def random_size(rng: np.random.Generator, spread: float) -> float:
-    """How many mm of the patient a mm of the sample covers. Now and then it makes a child of them."""
-    return rng.uniform(1.15, 1.5) if rng.random() < 0.07 else float(np.exp(rng.normal(0, spread)))
 
 
 def within(distance_mm: np.ndarray, radius_mm: np.ndarray | float) -> np.ndarray:

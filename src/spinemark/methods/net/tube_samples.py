@@ -10,7 +10,7 @@ from spinemark.cases.augment import CT_WORKING_MM
 from spinemark.centerline import Centerline, local_gaps_mm
 from spinemark.methods.net import layout, sampling
 from spinemark.methods.net.ct_pool import FieldOfView, Pool, random_zoom, scanned
-from spinemark.methods.net.sampling import Sample
+from spinemark.methods.net.sampling import Example
 
 SECTIONS = 80
 _SURELY_OUTSIDE_MM = -4.0
@@ -26,7 +26,7 @@ class TubeSampler:
     def __init__(self, cases: Sequence[Case]) -> None:
         self._pool = Pool([views.narrowed(case, 280, 110, 110) for case in cases], CT_WORKING_MM)
 
-    def __call__(self, rng: np.random.Generator) -> Sample:
+    def __call__(self, rng: np.random.Generator) -> Example:
         patient, focus = self._pool.draw(rng)
         case, flips = patient.case, sampling.random_flips(rng)
         centers, levels = case.labels.centers_lps, np.array(case.labels.levels)

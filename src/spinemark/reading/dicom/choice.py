@@ -36,7 +36,6 @@ _NOT_ANATOMY = _words(
 )
 _NOT_MAGNITUDE = {"P", "PHASE", "R", "REAL", "I", "IMAGINARY", "F", "FAT"}
 _FAT_SUPPRESSED = _words("stir", "tirm", "spair", "spir", "fs", "fat.?sat", "water")
-_ABOVE_LUMBAR = _words("[ct].?spine", "cerv[a-z]*", "thora[a-z]*", "neck", "[hb]ws", "head", "brain")
 
 
 def plane_of(stack: Stack) -> str | None:
@@ -60,7 +59,7 @@ def why_unusable(stack: Stack) -> str | None:
 
 def best_stack(stacks: Sequence[Stack]) -> Stack:
     """Of usable stacks. Each rule narrows the choice, unless no stack meets it."""
-    for rule in (_shows_anatomy, _has_a_good_plane, _is_ct, lambda stack: not has_gap(stack)):
+    for rule in (shows_anatomy, _has_a_good_plane, _is_ct, lambda stack: not has_gap(stack)):
         stacks = list(filter(rule, stacks)) or stacks
     if not _is_ct(stacks[0]):
         return min(stacks, key=_mr_rank)
@@ -72,7 +71,7 @@ def _is_ct(stack: Stack) -> bool:
     return stack.first.header.modality == Modality.CT
 
 
-def _shows_anatomy(stack: Stack) -> bool:
+def shows_anatomy(stack: Stack) -> bool:
     image_type = stack.first.image_type[2:]
     if _NOT_MAGNITUDE.intersection(image_type) or "PROJECTION IMAGE" in image_type:
         return False
@@ -95,18 +94,27 @@ def _ct_rank(stack: Stack) -> tuple[object, ...]:
     return round(stack.step_mm, 1), "DERIVED" in stack.first.image_type, -round(_length_mm(stack))
 
 
+def contrast_of(stack: Stack) -> tuple[bool, bool, bool]:
+    """Whether an MR is T2, whether its fat is suppressed, and whether a contrast agent was given."""
+    first = stack.first
+    is_t2 = first.echo_ms >= _SHORTEST_T2_ECHO_MS or "t2" in first.description.lower()
+    return (
+        is_t2,
+        bool(_FAT_SUPPRESSED.search(first.description)),
+        bool(first.fields.text("ContrastBolusAgent")),
+    )
+
+
 def _mr_rank(stack: Stack) -> tuple[object, ...]:
     first = stack.first
-    is_t2 = first.echo_ms >= _SHORTEST_T2_ECHO_MS
-    named_t2 = "t2" in first.description.lower()
-    suppressed = bool(_FAT_SUPPRESSED.search(first.description))
+    is_t2, suppressed, _ = contrast_of(stack)
     return (
         plane_of(stack) != "sagittal",
-        bool(_ABOVE_LUMBAR.search(first.description)),
         len(stack.frames) < 3,
-        not (is_t2 or named_t2),
-        suppressed,
         not is_t2,
+        suppressed,
+        first.echo_ms < _SHORTEST_T2_ECHO_MS,
         "DERIVED" in first.image_type,
+        -round(_length_mm(stack), -2),
         -len(stack.frames),
     )

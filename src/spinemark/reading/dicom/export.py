@@ -12,15 +12,18 @@ import pydicom
 
 from spinemark.errors import ScanError
 from spinemark.reading.dicom import geometry
+from spinemark.reading.dicom.axial import axial_images
 from spinemark.reading.dicom.choice import best_stack, plane_of, why_unusable
 from spinemark.reading.dicom.damage import check_whole, misnamed
 from spinemark.reading.dicom.frames import Frame, frames_of
 from spinemark.reading.dicom.headers import DamagedFileError, Header, read_header, reporting_damage
 from spinemark.reading.dicom.pixels import read_pixels
 from spinemark.reading.dicom.stacks import Stack, stacks_of
+from spinemark.reading.dicom.stations import stations_of
 from spinemark.reading.folders import File, files_in, is_hidden
 from spinemark.reading.limits import check_extent, check_shape
 from spinemark.reading.modality import unhandled
+from spinemark.reading.mosaic import STATION_SEPARATOR, joined
 from spinemark.reading.names import (
     VOLUME_SUFFIXES,
     first_bytes,
@@ -30,7 +33,7 @@ from spinemark.reading.names import (
     starts_like_dicom,
 )
 from spinemark.reading.volume import Volume
-from spinemark.scan import AIR_HU, DicomSeries, DicomSlice, Modality
+from spinemark.scan import AIR_HU, AxialImage, DicomSeries, DicomSlice, Modality
 
 _MOST_FILES_NAMED = 3
 
@@ -92,7 +95,7 @@ class Export:
         self.damaged: list[DamagedFileError] = []
         self.strays: list[File] = []
         self.documents: list[Header] = []
-        frames: list[Frame] = []
+        self.frames: list[Frame] = []
         for file in files:
             try:
                 header = read_header(file)
@@ -103,13 +106,34 @@ class Export:
                 elif header.pixels is None:
                     self.documents.append(header)
                 else:
-                    frames += frames_of(header)
+                    self.frames += frames_of(header)
             except DamagedFileError as error:
                 self.damaged.append(error)
-        self.stacks = stacks_of(frames)
+        self.stacks = stacks_of(self.frames)
 
-    def choose(self, series: str | None = None, modality: Modality | None = None) -> Stack:
-        """The best of the stacks that `series` names, by key or by series number, or of them all."""
+    def choose(self, series: str | None = None, modality: Modality | None = None) -> list[Stack]:
+        """The scan's stacks, head to foot: those that `series` names, or the best with its stations."""
+        if not series:
+            best = self._best(None, modality)
+            usable = [
+                s
+                for s in self.stacks
+                if not why_unusable(s) and s.first.header.patient == best.first.header.patient
+            ]
+            return stations_of(best, usable)
+        named = list(dict.fromkeys(self._best(part, modality) for part in series.split(STATION_SEPARATOR)))
+        if len(stations_of(named[0], named)) < len(named):
+            raise ScanError(f"The series {series} are not sagittal MR stations that continue one another.")
+        return stations_of(named[0], named)
+
+    def read(self, series: str | None = None, modality: Modality | None = None) -> Volume:
+        stacks = self.choose(series, modality)
+        axial = tuple(axial_images(self.frames, stacks[0]))
+        volumes = [self._read(stack, self._notes(stacks), axial) for stack in stacks]
+        return volumes[0] if len(volumes) == 1 else joined(volumes, self.name)
+
+    def _best(self, series: str | None, modality: Modality | None) -> Stack:
+        """Of the stacks that `series` names, by key or by series number, or of them all."""
         stacks = self._named(series.strip()) if series else self.stacks
         if not stacks:
             unread = self.damaged + misnamed(self.strays)
@@ -132,12 +156,11 @@ class Export:
             usable = [s for s in usable if any(f.header.file.path == path for f in s.frames)] or usable
         return best_stack(usable)
 
-    def read(self, stack: Stack) -> Volume:
+    def _read(self, stack: Stack, notes: list[str], axial: tuple[AxialImage, ...]) -> Volume:
         grid = geometry.grid_of(stack)
         check_shape(grid.shape, self.name)
         check_extent(grid, self.name)
         check_whole(stack, self.stacks, self.damaged, self.strays)
-        notes = self._notes(stack)
         modality = stack.first.header.modality
         offsets, count = geometry.offsets_of(stack, grid), grid.shape[2]
         fill = AIR_HU if modality == Modality.CT else 0
@@ -157,7 +180,7 @@ class Export:
             geometry.doubts(stack, grid),
             tuple(notes),
             modality,
-            DicomSeries(stack.key, slices),
+            DicomSeries(stack.key, slices, axial),
             geometry.planes_in_gaps(stack, offsets, count),
         )
 
@@ -168,14 +191,13 @@ class Export:
             raise ScanError(f"{self.name} has no series {series}. `spinemark series` lists what is there.")
         return stacks
 
-    def _notes(self, stack: Stack) -> list[str]:
+    def _notes(self, stacks: list[Stack]) -> list[str]:
         unread = [error.file.path.name for error in self.damaged + misnamed(self.strays)]
         notes = [f"Passed over {name}, which cannot be read." for name in unread[:_MOST_FILES_NAMED]]
         if len(self.stacks) > 1 or self.documents:
-            header = stack.first.header
+            taken = " and ".join(map(_described, stacks))
             notes.append(
-                f"Took series {header.number or 'without a number'} ({plane_of(stack)} {header.modality}, "
-                f"{len(stack.frames)} slices, {stack.step_mm:.3g} mm apart): --series {stack.key}"
+                f"Took series {taken}: --series {STATION_SEPARATOR.join(stack.key for stack in stacks)}"
             )
         return notes
 
@@ -190,3 +212,11 @@ class Export:
         if self.strays or self.documents:
             return f"{self.name} holds no DICOM images."
         return f"{self.name} is empty."
+
+
+def _described(stack: Stack) -> str:
+    header = stack.first.header
+    return (
+        f"{header.number or 'without a number'} ({plane_of(stack)} {header.modality}, "
+        f"{len(stack.frames)} slices, {stack.step_mm:.3g} mm apart)"
+    )

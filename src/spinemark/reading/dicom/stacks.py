@@ -32,7 +32,7 @@ class Stack:
 
     @cached_property
     def normal(self) -> np.ndarray | None:
-        return _normal(self.first)
+        return normal_of(self.first)
 
     @cached_property
     def heights_mm(self) -> np.ndarray:
@@ -69,7 +69,7 @@ def stacks_of(frames: Sequence[Frame]) -> list[Stack]:
     return stacks
 
 
-def _normal(frame: Frame) -> np.ndarray | None:
+def normal_of(frame: Frame) -> np.ndarray | None:
     if frame.position_lps is None:
         return None
     normal = np.cross(frame.orientation[:3], frame.orientation[3:])
@@ -78,7 +78,7 @@ def _normal(frame: Frame) -> np.ndarray | None:
 
 
 def _heights(frames: Sequence[Frame]) -> np.ndarray:
-    return np.array([frame.position_lps for frame in frames]) @ _normal(frames[0])
+    return np.array([frame.position_lps for frame in frames]) @ normal_of(frames[0])
 
 
 def _parallel_sets(series: list[Frame]) -> list[list[Frame]]:
@@ -98,7 +98,7 @@ def _parallel_sets(series: list[Frame]) -> list[list[Frame]]:
 
 def _untangled(frames: list[Frame]) -> list[list[Frame]]:
     """Part the echoes and phases that cover the same ground, and drop slices that were sent twice."""
-    if _normal(frames[0]) is None:
+    if normal_of(frames[0]) is None:
         return [frames]
     height_of = dict(zip(frames, _heights(frames), strict=True))
     copies = grouped(

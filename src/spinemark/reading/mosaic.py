@@ -1,0 +1,71 @@
+"""Stations as one volume, so that the network sees across each seam and the spine is counted once."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from spinemark.reading.limits import check_extent, check_shape
+from spinemark.reading.volume import Volume
+from spinemark.resampling import around, sample
+from spinemark.scan import DicomSeries, Grid, Modality, Scan, Source
+
+STATION_SEPARATOR = "+"
+_FEWEST_SHARED_VOXELS = 500
+
+
+def joined(stations: Sequence[Volume], name: object) -> Volume:
+    """Stations, head to foot, on a grid with the axes of the lowest. Each voxel comes from one of them.
+
+    They are not moved to fit one another: every point stays where its own series has it.
+    """
+    scans = [Scan(station.voxels, station.voxel_to_lps, Modality.MR) for station in stations]
+    grid = _spanning(scans[-1].grid, np.concatenate([scan.grid.corners_lps for scan in scans]))
+    check_shape(grid.shape, name)
+    check_extent(grid, name)
+
+    gains = np.cumprod([1.0, *map(_gain, scans, scans[1:])])
+    voxels = np.zeros(grid.shape, np.float32, order="F")
+    plane = grid.to_lps(np.moveaxis(np.indices((*grid.shape[:2], 1)), 0, -1))[:, :, 0]
+    for k in range(grid.shape[2]):
+        points = plane + k * grid.voxel_to_lps[:3, 2]
+        claims = np.array([scan.grid.claim_mm(points) for scan in scans])
+        for n, (scan, gain) in enumerate(zip(scans, gains, strict=True)):
+            own = (claims.argmax(axis=0) == n) & (claims[n] >= 0)
+            voxels[own, k] = gain * sample(scan, points[own])
+
+    series = [station.dicom for station in stations if station.dicom]
+    return Volume(
+        voxels,
+        grid.voxel_to_lps,
+        tuple(dict.fromkeys(doubt for station in stations for doubt in station.doubts)),
+        tuple(dict.fromkeys(note for station in stations for note in station.notes)),
+        Modality.MR,
+        DicomSeries(
+            STATION_SEPARATOR.join(each.uid for each in series),
+            tuple(image for each in series for image in each.slices),
+            series[0].axial_images,
+        ),
+        stations=tuple(Source(scan.grid, dicom=each) for scan, each in zip(scans, series, strict=True)),
+    )
+
+
+def _spanning(like: Grid, points_lps: np.ndarray) -> Grid:
+    """The grid that goes on from another as far as some points."""
+    indices = like.to_voxel(points_lps)
+    low, high = np.rint([indices.min(axis=0), indices.max(axis=0)]).astype(int)
+    affine = like.voxel_to_lps.copy()
+    affine[:3, 3] = like.to_lps(low)
+    return Grid(tuple(high - low + 1), affine)
+
+
+def _gain(upper: Scan, lower: Scan) -> float:
+    """What makes the lower station as bright as the upper: where they overlap, or else as a whole."""
+    near = around(lower, upper.grid.corners_lps)
+    indices = np.argwhere(np.ones(np.array(near.grid.shape) // (4, 4, 1), bool)) * (4, 4, 1)
+    points = near.grid.to_lps(indices)
+    points = points[upper.grid.contains(points)]
+    if len(points) >= _FEWEST_SHARED_VOXELS:
+        above, below = sample(upper, points).mean(), sample(lower, points).mean()
+    else:
+        above, below = upper.voxels.mean(), lower.voxels.mean()
+    return float(above / below) if above > 0 and below > 0 else 1.0

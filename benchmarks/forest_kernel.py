@@ -17,7 +17,7 @@ from spinemark.methods.forest import dense, features
 from spinemark.methods.forest.growing import grow_tree
 from spinemark.methods.forest.integral import Integral
 from spinemark.methods.forest.parameters import SPACING_MM, Parameters
-from spinemark.methods.forest.sampling import View
+from spinemark.methods.forest.sampling import Specimen
 from spinemark.methods.forest.trees import Classifier, Forest
 from spinemark.resampling import upright
 
@@ -33,7 +33,7 @@ def timed(function):
 def sample(seed, pool, count, rng):
     """A phantom's volume, points in it, their classes, their features, and the seconds that those took."""
     case = ct_phantom(seed)
-    volume, points = upright(case.scan, SPACING_MM), View(case, 1).draw_points(count, rng)
+    volume, points = upright(case.scan, SPACING_MM), Specimen(case, 1).draw_points(count, rng)
     points = points[np.lexsort(points.T)]
     integral, table = Integral.of(volume.voxels, features.reach(pool)), np.empty((count, len(pool)), np.uint8)
     reads = integral.sums, integral.places(points), *features.probes(pool, integral)

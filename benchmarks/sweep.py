@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from sweep_views import ct_views, mr_views
+from sweep_views import views_of
 
 from spinemark import Locator, Spine
 from spinemark.cases import load_case
@@ -67,8 +67,11 @@ def outcomes(arguments):
                 fingerprint = ScanRecord.of(case.scan).fingerprint
                 unseen = (n for n, twin in enumerate(twins) if fingerprint not in twin.card["scans"])
                 locator = next((locators[n] for n in unseen), None)
-            make = ct_views if case.scan.modality == "CT" else mr_views
-            for view in make(case, arguments.every, turn) if locator and case.labels.vertebrae else ():
+            for view in (
+                views_of(case, arguments.every, turn + 1000 * arguments.seed)
+                if locator and case.labels.vertebrae
+                else ()
+            ):
                 spine = locator.locate(view.scan)
                 yield Outcome(
                     entry.patient, entry.split, view.kind, view.name, view.landmark, spine, view.labels
@@ -134,8 +137,9 @@ def main():
     parser.add_argument("manifest", type=Path)
     parser.add_argument("--model", type=Path, help="in place of the shipped one")
     parser.add_argument("--twins", type=Path, nargs="*", default=[])
-    parser.add_argument("--every", type=int, default=1, help="take only each so-manieth crop")
+    parser.add_argument("--every", type=int, default=1, help="take only one in so many of the altered views")
     parser.add_argument("--patients", type=int, default=1, help="take only each so-manieth scan")
+    parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--threads", type=int)
     parser.add_argument("--keep", type=Path, help="pickle every view's result here, to study it")
     arguments = parser.parse_args()

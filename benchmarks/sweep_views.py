@@ -1,6 +1,7 @@
 """Altered views of a labelled scan, for `sweep.py`. They share no code with what training makes."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -10,6 +11,7 @@ from spinemark.resampling import block, oriented
 from spinemark.scan import AIR_HU, Scan
 
 FEWEST_IN_VIEW = 4
+SCREWED = 5
 CLEAN_CUT, SLIVER = 0.5, 0.85
 """Where a crop ends, in gaps from the last whole body's centre: in the disc, or in the next body."""
 HALF_HEIGHT = 0.4
@@ -28,45 +30,49 @@ class View:
     """A landmark is wholly in view."""
 
 
-def ct_views(case, every=1, turn=0):
-    """`every` takes only each so-manieth crop, from the one that `turn` picks."""
+def views_of(case, every=1, turn=0):
+    """The whole scan, and a random one in `every` of its altered views. `turn` seeds the choice."""
     scan, labels = oriented(case.scan), case.labels
     scan = Scan(scan.voxels, scan.voxel_to_lps, scan.modality)
+    others = _ct_only if scan.modality == "CT" else _mr_only
+    makers = [*_crops(scan, labels, turn), *others(scan, labels, turn)]
     yield _view("whole", "", scan, labels)
-    yield from _crops(scan, labels, every, turn)
+    for n in np.sort(np.random.default_rng(turn).permutation(len(makers))[::every]):
+        yield makers[n]()
+
+
+def _ct_only(scan, labels, turn):
     for size in (0.6, 0.8, 1.25, 1.3):
-        yield _moved("size", size, scan, labels, size * np.eye(3))
+        yield partial(_moved, "size", size, scan, labels, size * np.eye(3))
     for degrees in (30, -60, 90, 180):
-        yield _moved(
-            "roll", degrees, scan, labels, Rotation.from_euler("z", degrees, degrees=True).as_matrix()
-        )
+        yield partial(_moved, "roll", degrees, scan, labels, _turn("z", degrees))
     middle = np.median(labels.centers_lps, axis=0)
     for behind_mm in (0, 25):
-        yield _cropped("cut back", behind_mm, scan, labels, axis=1, high=middle[1] + behind_mm)
+        yield partial(_cropped, "cut back", behind_mm, scan, labels, axis=1, high=middle[1] + behind_mm)
     for ahead_mm in (80, 105):
-        yield _round_field(ahead_mm, scan, labels, middle[:2] + np.array([20, -ahead_mm]))
-    count = min(5, len(labels.vertebrae))
-    for first in dict.fromkeys([len(labels.vertebrae) - count, (len(labels.vertebrae) - count) // 2]):
-        yield _view(
-            "screws", labels.levels[first], _with_screws(scan, labels.centers_lps[first:][:count]), labels
-        )
+        yield partial(_round_field, ahead_mm, scan, labels, middle[:2] + np.array([20, -ahead_mm]))
+    spare = max(len(labels.vertebrae) - SCREWED, 0)
+    for first in dict.fromkeys([spare, spare // 2]):
+        yield partial(_with_screws, scan, labels, first, turn)
 
 
-def mr_views(case, every=1, turn=0):
-    scan, labels = oriented(case.scan), case.labels
-    scan = Scan(scan.voxels, scan.voxel_to_lps, scan.modality)
-    yield _view("whole", "", scan, labels)
-    yield from _crops(scan, labels, every, turn)
+def _mr_only(scan, labels, turn):
     for size in (0.6, 0.8, 1.25):
-        yield _moved("size", size, scan, labels, size * np.eye(3))
+        yield partial(_moved, "size", size, scan, labels, size * np.eye(3))
     for degrees in (-30, 30):
-        yield _moved(
-            "tilt", degrees, scan, labels, Rotation.from_euler("x", degrees, degrees=True).as_matrix()
-        )
-    rng, bright = np.random.default_rng(turn), np.percentile(scan.voxels, 99)
+        yield partial(_moved, "tilt", degrees, scan, labels, _turn("x", degrees))
     for share in (0.05, 0.12):
-        real, imaginary = rng.normal(0, share * bright, (2, *scan.grid.shape))
-        yield _view("noise", share, scan.with_voxels(np.hypot(scan.voxels + real, imaginary)), labels)
+        yield partial(_noisy, share, scan, labels, turn)
+
+
+def _turn(axis, degrees):
+    return Rotation.from_euler(axis, degrees, degrees=True).as_matrix()
+
+
+def _noisy(share, scan, labels, seed):
+    spread = share * np.percentile(scan.voxels, 99)
+    real, imaginary = np.random.default_rng(seed).normal(0, spread, (2, *scan.grid.shape))
+    return _view("noise", share, scan.with_voxels(np.hypot(scan.voxels + real, imaginary)), labels)
 
 
 def _gaps(labels):
@@ -94,7 +100,7 @@ def _view(kind, name, scan, labels, room_behind_mm=None):
     return View(kind, f"{kind} {name}".strip(), scan, replace(labels, vertebrae=kept, discs=()), landmark)
 
 
-def _crops(scan, labels, every, turn):
+def _crops(scan, labels, turn):
     """From each level down, and up, for 5 or 8 vertebrae or to the end of the scan in turns."""
     heights, gaps, count = labels.centers_lps[:, 2], _gaps(labels), len(labels.vertebrae)
     plans = [
@@ -104,14 +110,13 @@ def _crops(scan, labels, every, turn):
         for cut in (CLEAN_CUT, SLIVER)
         if (count - level if downward > 0 else level + 1) >= FEWEST_IN_VIEW
     ]
-    picked = np.sort(np.random.default_rng(turn).permutation(len(plans))[::every])
-    for level, downward, cut in (plans[n] for n in picked):
+    for level, downward, cut in plans:
         other = level + downward * ((5, 8, 99)[(level + turn) % 3] - 1)
         near = heights[level] + downward * cut * gaps[level]
         far = heights[other] - downward * CLEAN_CUT * gaps[other] if 0 <= other < count else -downward * 1e4
         kind = "crop with a sliver" if cut == SLIVER else "crop"
         name = f"{'from' if downward > 0 else 'to'} {labels.levels[level]}"
-        yield _cropped(kind, name, scan, labels, axis=2, low=min(near, far), high=max(near, far))
+        yield partial(_cropped, kind, name, scan, labels, axis=2, low=min(near, far), high=max(near, far))
 
 
 def _cropped(kind, name, scan, labels, axis, low=-1e4, high=1e4):
@@ -150,14 +155,14 @@ def _round_field(name, scan, labels, middle, radius_mm=110):
     )
 
 
-def _with_screws(scan, centers):
+def _with_screws(scan, labels, first, seed):
     """Two straight screws through each body, each with a star of streaks in its slices."""
     left, back, heights = _places(scan)
-    voxels, rng = scan.voxels.astype(np.float32), np.random.default_rng(0)
-    for x, y, z in centers:
+    voxels, rng = scan.voxels.astype(np.float32), np.random.default_rng(seed)
+    for x, y, z in labels.centers_lps[first:][:SCREWED]:
         near = np.abs(heights - z) < 6
         for aside in (left - x - 14, left - x + 14):
             angle, distance = np.arctan2(back - y - 20, aside), np.hypot(back - y - 20, aside)
             voxels[..., near] += 700 * np.sin(17 * angle + rng.uniform(0, 6)) * np.exp(-distance / 60)
             voxels[(aside**2 + (heights - z) ** 2 < 14) & (back > y - 8) & (back < y + 48)] = 3000
-    return scan.with_voxels(np.maximum(voxels, AIR_HU))
+    return _view("screws", labels.levels[first], scan.with_voxels(np.maximum(voxels, AIR_HU)), labels)

@@ -152,7 +152,7 @@ def _is_squeezed_ct(values: np.ndarray, grid: Grid) -> bool:
     """Eight bits or normalised, in axial slices, with soft tissue in the middle greys."""
     sizes_mm = np.abs(grid.voxel_to_lps[:2, :3]).max(axis=1)
     width_mm = np.abs(grid.voxel_to_lps[0, :3]) @ grid.shape
-    axial = np.isclose(*sizes_mm, rtol=0.1) and width_mm >= _NARROWEST_CT_MM
+    axial = np.isclose(sizes_mm[0], sizes_mm[1], rtol=0.1) and width_mm >= _NARROWEST_CT_MM
     return bool(axial and _is_squeezed(values) and _commonest_grey(values) >= _DARKEST_SOFT_TISSUE)
 
 

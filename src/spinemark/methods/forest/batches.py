@@ -13,7 +13,7 @@ from spinemark.labels import Labels
 from spinemark.methods.forest import features
 from spinemark.methods.forest.growing import grow_tree
 from spinemark.methods.forest.parameters import SPACING_MM, Parameters
-from spinemark.methods.forest.sampling import View
+from spinemark.methods.forest.sampling import Specimen
 from spinemark.methods.forest.trees import Tree
 from spinemark.methods.kernels import in_threads
 from spinemark.resampling import coarsened
@@ -45,7 +45,7 @@ def grow_batch(
         parts = np.cumsum([0, _REAL_SHARE, _NOISE_SHARE, *[(1 - _REAL_SHARE - _NOISE_SHARE) / made] * made])
         edges = np.interp(parts.round(9), (0, 1), starts[index : index + 2])
         for n, case in enumerate(_views(cases[index], made, case_rngs[index])):
-            view = View(case, reach)
+            view = Specimen(case, reach)
             for pool, table, labels, recipe in zip(pools, tables, classes, recipes, strict=True):
                 rows = slice(*np.rint(edges[n : n + 2] * len(table)).astype(int))
                 labels[rows] = view.fill(pool, table[rows], recipe, case_rngs[index])

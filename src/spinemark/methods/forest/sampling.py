@@ -24,7 +24,7 @@ _STRETCH = 0.12
 _TURN_DEGREES = (8.0, 6.0, 5.0)
 
 
-class View:
+class Specimen:
     """A case, upright and summed, from which points are drawn for pools that `reach` so many voxels."""
 
     def __init__(self, case: Case, reach: int) -> None:

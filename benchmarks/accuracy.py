@@ -102,6 +102,7 @@ def main():
         show_methods("The stress set, with 95% intervals by patient", summaries[ALL_STRESSES])
     for method, summary in summaries[AS_SCANNED].items():
         show(f"{method}, by region", tables.regions(summary))
+        show(f"{method}, outlines", tables.outlines(summary["outlines"]))
         show(f"{method}, by source", tables.compared("Source", summary["sources"]))
         if ALL_STRESSES in summaries:
             kinds = {kind: each[method]["overall"] for kind, each in summaries.items()}

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from spinemark.evaluation import evaluate as evaluate
     from spinemark.locator import Locator as Locator
     from spinemark.locator import locate as locate
+    from spinemark.measures.aligned import aligned as aligned
     from spinemark.measures.slices import extract as extract
     from spinemark.metrics import figures as figures
     from spinemark.metrics import score as score
@@ -50,6 +51,7 @@ _NAMES = {
     "errors": "CorrectionError LabelError ModelError OutputError ScanError SpinemarkError UsageError",
     "evaluation": "evaluate",
     "locator": "Locator locate",
+    "measures.aligned": "aligned",
     "measures.slices": "extract",
     "metrics": "figures score",
     "numbering": "resolve",

@@ -30,6 +30,7 @@ class Job:
     series: str | None = None
     formats: tuple[str, ...] = ("json", "png")
     extract: tuple[str, ...] = ()
+    aligned: tuple[str, ...] = ()
     anchors: Anchors = field(default_factory=dict)
     taken: tuple[str, ...] = ()
     """The stems of other scans."""
@@ -56,6 +57,7 @@ def run_job(job: Job, locator: Locator) -> tuple[Spine, Written]:
             job.stem,
             formats,
             job.extract,
+            job.aligned,
             taken=job.taken,
             origin=job.origin,
             locked=job.locked,
@@ -80,5 +82,5 @@ def _keep_correction(job: Job, stem: str, scan: Scan) -> tuple[Spine, Written]:
         return stored.spine, Written(stem, (path,), (note,))
     spine = measure(stored.spine, scan) if stored.spine.has_unmeasured_edits else stored.spine
     return spine, rewrite_outputs(
-        Store(job.folder), stem, spine, scan, suffixes_for(job.formats, job.extract)
+        Store(job.folder), stem, spine, scan, suffixes_for(spine, job.formats, job.extract, job.aligned)
     )

@@ -21,6 +21,8 @@ class LabelledVertebra:
     """The body's box, (4, 3): upper front, upper back, lower back, lower front."""
     outline_lps: np.ndarray | None = None
     """In the sagittal plane, (6, 3): upper front, middle and back, then lower back, middle and front."""
+    coronal_lps: np.ndarray | None = None
+    """The outline in the coronal plane, (4, 3): upper right, upper left, lower left, lower right."""
 
     def moved(self, move: Callable[[np.ndarray], np.ndarray]) -> LabelledVertebra:
         return replace(
@@ -28,6 +30,7 @@ class LabelledVertebra:
             center_lps=move(self.center_lps),
             corners_lps=None if self.corners_lps is None else move(self.corners_lps),
             outline_lps=None if self.outline_lps is None else move(self.outline_lps),
+            coronal_lps=None if self.coronal_lps is None else move(self.coronal_lps),
         )
 
 

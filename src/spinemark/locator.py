@@ -12,7 +12,9 @@ from spinemark.corrections import checked_point
 from spinemark.errors import NotSagittalError, ScanError, UsageError
 from spinemark.field import padded_with_air
 from spinemark.measures import measure
-from spinemark.methods import DEFAULT_METHOD, Detector, available_cores, method_named
+from spinemark.measures.outlines import shipped_outliner
+from spinemark.methods import DEFAULT_METHOD, OUTLINE, Detector, available_cores, method_named
+from spinemark.methods.net.outline import Outliner
 from spinemark.model import SHIPPED, Model
 from spinemark.numbering import resolve, wishes
 from spinemark.observing import observe
@@ -35,6 +37,8 @@ class Locator:
         self, method: str | None = None, model: ModelSource | None = None, threads: int | None = None
     ) -> None:
         own = model if model is None or isinstance(model, Model) else Model.load(Path(model))
+        self._own_outline = own if own and own.method == OUTLINE else None
+        own = None if self._own_outline else own
         self.method = method or (own.method if own else DEFAULT_METHOD)
         self._method, self._threads = method_named(self.method), threads or available_cores()
         if own and own.method != (self._method.trained_as or self.method):
@@ -63,8 +67,13 @@ class Locator:
         }
         scan = read_scan(source, modality=modality, series=series)
         seen = observe(scan, self.detect(scan), self.method, self.model_for(scan.modality))
-        spine = measure(resolve(seen), scan)
-        return measure(wishes.granted(spine, wishes.from_anchors(spine, points)), scan) if points else spine
+        outliner = self._outliner(scan.modality)
+        spine = measure(resolve(seen), scan, outliner)
+        return (
+            measure(wishes.granted(spine, wishes.from_anchors(spine, points)), scan, outliner)
+            if points
+            else spine
+        )
 
     __call__ = locate
 
@@ -86,6 +95,11 @@ class Locator:
         if file not in self._models:
             self._models[file] = Model.load(SHIPPED / file)
         return self._models[file]
+
+    def _outliner(self, modality: Modality) -> Outliner:
+        if self._own_outline and self._own_outline.modality is modality:
+            return Outliner(self._own_outline, self._threads)
+        return shipped_outliner(modality, self._threads)
 
 
 def locate(

@@ -67,7 +67,7 @@ class ScanScore:
 def score(spine: Spine | None, labels: Labels) -> ScanScore:
     """Score a result. None stands for a scan that failed: all its vertebrae are missed."""
     predicted = spine.vertebrae if spine is not None else ()
-    seats = [_seat(vertebra, labels) for vertebra in predicted]
+    seats = [sitting_on(vertebra, labels) for vertebra in predicted]
     verdicts = tuple(
         _verdict(vertebra, seat, labels) for vertebra, seat in zip(predicted, seats, strict=True)
     )
@@ -85,14 +85,14 @@ def score(spine: Spine | None, labels: Labels) -> ScanScore:
         scores.append(VertebraScore(label.level, identified, error_mm, label.level if identified else sitter))
 
     guessed = labels.as_guessed()
-    taken = {_seat(vertebra, guessed) for vertebra in predicted}
+    taken = {sitting_on(vertebra, guessed) for vertebra in predicted}
     found = tuple(level in taken for level in guessed.levels)
     if spine is None:
         return ScanScore(None, tuple(scores), found=found)
     extra = tuple(
         tag
         for tag, vertebra, seat in zip(spine.tags, predicted, seats, strict=True)
-        if _is_extra(vertebra, seat, labels) and not _seat(vertebra, guessed)
+        if _is_extra(vertebra, seat, labels) and not sitting_on(vertebra, guessed)
     )
     return ScanScore(spine.status, tuple(scores), verdicts, extra, found)
 
@@ -102,7 +102,7 @@ def _nearest(vertebra: Vertebra, labels: Labels) -> tuple[int, float]:
     return int(distances.argmin()), float(distances.min())
 
 
-def _seat(vertebra: Vertebra, labels: Labels) -> str | None:
+def sitting_on(vertebra: Vertebra, labels: Labels) -> str | None:
     """The labelled body that a prediction sits on."""
     if not labels.vertebrae:
         return None

@@ -20,7 +20,7 @@ Level = Annotated[str, Meta(pattern=f"^({'|'.join(LEVELS)})$")]
 Numbering = tuple[Level | None, ...]
 Corners = tuple[Point, Point, Point, Point]
 """A body's box in its own mid-sagittal plane: upper front, upper back, lower back, lower front."""
-Measure = int | Number | str | None
+Measure = bool | int | Number | str | None
 _Row = tuple[Number, Number, Number, Number]
 Evidence = Annotated[tuple[Number, ...], Meta(min_length=len(REGULAR_LEVELS), max_length=len(REGULAR_LEVELS))]
 
@@ -142,17 +142,40 @@ class Body:
 
 
 @dataclass(frozen=True)
+class Outline:
+    """Points on the bone's surface, without osteophytes."""
+
+    sagittal: tuple[Point, Point, Point, Point, Point, Point]
+    """In its own mid-sagittal plane: upper front, middle and back, then lower back, middle and front."""
+    coronal: tuple[Point, Point, Point, Point] | None = None
+    """In CT: upper right, upper left, lower left, lower right."""
+
+
+def withheld(reason: str) -> dict[str, Measure]:
+    """An attenuation that is not given."""
+    return {"trabecular_hu": None, "trabecular_sd": None, "trabecular_note": reason}
+
+
+@dataclass(frozen=True)
 class Sample:
     """What the voxels say at one body. A measure that does not suit its name is withheld later."""
 
     body: int
     place: dict[str, Measure]
-    """The slice through it."""
+    """The slice through it, and how that was scanned."""
     attenuation: dict[str, Measure] | None = None
     at_edge: bool = False
     """Part of it lies where there is no image."""
     rib_reach_mm: tuple[Number, Number] | None = None
     """How far from the midline the bone runs on the right and the left, at an adult's size."""
+    outline: Outline | None = None
+    outline_note: str | None = None
+    """Why there is no outline."""
+
+    @property
+    def is_outlined(self) -> bool:
+        """Whether an outline was looked for, as it was not by release 0.1."""
+        return bool(self.outline or self.outline_note)
 
 
 @dataclass(frozen=True)

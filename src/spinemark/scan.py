@@ -113,6 +113,9 @@ class DicomSlice:
     header: Dataset = field(repr=False)
     position_lps: np.ndarray
     frame: int | None = None
+    tube_voltage_kv: float | None = None
+    contrast_given: bool | None = None
+    """None where the header does not say."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,6 +140,8 @@ class DicomSeries:
     uid: str
     slices: tuple[DicomSlice, ...] = field(repr=False)
     axial_images: tuple[AxialImage, ...] = field(default=(), repr=False)
+    is_spectral: bool = False
+    """A CT that was computed for another energy or material, such as a virtual non-contrast one."""
 
 
 @dataclass(frozen=True, eq=False)

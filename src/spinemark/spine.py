@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+import msgspec
+
 from spinemark.doubts import Doubt
 from spinemark.edits import Edit
 from spinemark.observations import (
@@ -15,6 +17,7 @@ from spinemark.observations import (
     Measure,
     Number,
     Observations,
+    Outline,
     Point,
     ScanRecord,
 )
@@ -46,6 +49,7 @@ class Vertebra:
     corners: Corners | None = None
     series: str | None = None
     """The DICOM series that `voxel` indexes."""
+    outline: Outline | None = None
     measures: dict[str, Measure] = field(default_factory=dict)
 
 
@@ -53,6 +57,38 @@ class Vertebra:
 class Disc:
     level: str
     center: Point
+    height_mm: Number | None = None
+    """These three need the outlines of both bodies."""
+    angle_degrees: Number | None = None
+    """Positive where the disc opens to the front."""
+    slip_mm: Number | None = None
+    """Positive where the upper body has slipped forward."""
+
+
+class Cobb(msgspec.Struct, frozen=True, rename={"upper": "from", "lower": "to"}):
+    """One sideways curve, with its end vertebrae and the side to which it bulges."""
+
+    upper: Level
+    lower: Level
+    degrees: Number
+    convex: str
+
+
+@dataclass(frozen=True)
+class Angles:
+    """In degrees, positive in the usual direction of each curve. None where its levels have no outlines."""
+
+    cervical_lordosis: Number | None = None
+    thoracic_kyphosis: Number | None = None
+    lumbar_lordosis: Number | None = None
+    cobb: tuple[Cobb, ...] = ()
+
+    def __str__(self) -> str:
+        sagittal = {key: value for key, value in vars(self).items() if isinstance(value, float)}
+        parts = [f"{key.replace('_', ' ')} {value:.0f}°" for key, value in sagittal.items()]
+        return ", ".join(
+            [*parts, *(f"Cobb {c.upper}-{c.lower} {c.degrees:.0f}° ({c.convex})" for c in self.cobb)]
+        )
 
 
 @dataclass(frozen=True)
@@ -88,6 +124,7 @@ class Spine:
     """A person has accepted the bodies and names as they are, or has rejected the scan."""
     notes: tuple[str, ...] = ()
     """Things to know that are not doubts."""
+    angles: Angles = Angles()
 
     def __getitem__(self, level: str) -> Vertebra:
         for vertebra in self.vertebrae:

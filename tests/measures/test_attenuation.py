@@ -8,9 +8,11 @@ from spinemark.cases import load_case
 from spinemark.doubts import Doubt, Scope
 from spinemark.measures import measure
 from spinemark.numbering import resolve
+from spinemark.reading import read_scan
 from spinemark.reading.manifest import read_manifest
 from spinemark.resampling import block
 from spinemark.scan import Scan
+from tests.support import dicom
 from tests.support.spines import CENTERS, affines, column_scan, paint, spine_on
 
 
@@ -66,6 +68,46 @@ def test_doubtful_units_or_thick_slices_leave_all_empty():
         values, notes = attenuation(spine_on(scan), scan)
         assert values == [None] * 5
         assert all(cause in note for note in notes)
+
+
+@pytest.mark.parametrize("ceiling", [200, 400])
+def test_a_clipped_scan_gives_no_value(ceiling):
+    scan = column_scan(marrow=500)
+    scan = scan.with_voxels(np.minimum(scan.voxels, ceiling))
+    values, notes = attenuation(spine_on(scan), scan)
+    assert values == [None] * 5
+    assert f"clipped at {ceiling}" in notes[0]
+
+
+def test_a_sclerotic_body_beside_normal_ones_is_flagged():
+    scan = column_scan(marrow=134)
+    paint(scan, CENTERS[0], 12, 313)
+    values, notes = attenuation(spine_on(scan), scan)
+    assert (values[0], notes[1:]) == (313, [None] * 4)
+    assert "far from its neighbours' 134" in notes[0]
+
+
+@pytest.mark.parametrize(
+    "spectral",
+    [
+        {"ImageType": ["DERIVED", "PRIMARY", "AXIAL", "MAT_REMOVED"]},
+        {"ImageType": ["ORIGINAL", "PRIMARY", "AXIAL", "VMI"]},
+        {"RescaleType": "Z_EFF"},
+        {"SeriesDescription": "Abd 40keV"},
+    ],
+)
+def test_a_spectral_series_is_passed_over_and_alone_gives_no_value(spectral):
+    other = dicom.series_of(column_scan(marrow=90), SeriesNumber=1, **spectral)
+    usual = dicom.series_of(column_scan(marrow=154), SeriesNumber=2, KVP=100, ContrastBolusAgent="Iohexol")
+    scan, alone = read_scan(other + usual), read_scan(other)
+    measures = measure(spine_on(scan), scan)["L3"].measures
+    assert [measures[key] for key in ("trabecular_hu", "tube_voltage_kv", "contrast_given")] == [
+        154,
+        100,
+        True,
+    ]
+    values, notes = attenuation(spine_on(alone), alone)
+    assert (values, "spectral" in notes[0]) == ([None] * 5, True)
 
 
 def test_real_rods_empty_the_levels_that_they_span(data):

@@ -23,6 +23,7 @@ def column_scan(affine=None, shape=(40, 44, 84), modality="CT", path=None, marro
     scan = Scan(np.full(shape, -50, np.int16), affine, modality)
     for center in CENTERS:
         paint(scan, center, 12, marrow)
+    scan.voxels[0, 0, 0] = 1200  # Without any dense bone it would look clipped.
     return Scan(scan.voxels, affine, modality, Source(scan.grid, path))
 
 

@@ -39,7 +39,9 @@ def repainted(case: Case, rng: np.random.Generator) -> Case:
     _draw_column(voxels, grid, case.labels, marrow, disc, rng)
 
     # MR is named from C2 down: the dens belongs to it.
-    vertebrae = tuple(replace(v, outline_lps=None) for v in case.labels.vertebrae if v.level != "C1")
+    vertebrae = tuple(
+        replace(v, outline_lps=None, coronal_lps=None) for v in case.labels.vertebrae if v.level != "C1"
+    )
     labels = Labels(vertebrae, (), case.labels.complete)
     return replace(case, scan=Scan(voxels, grid.voxel_to_lps, Modality.MR), labels=labels)
 

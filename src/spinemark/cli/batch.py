@@ -38,6 +38,7 @@ def batch(
     model: options.ModelPath = None,
     formats: options.Formats = "json,png",
     extract: options.Extract = None,
+    aligned: options.Aligned = None,
 ) -> None:
     """Run a cohort, and make its tables and review page.
 
@@ -60,6 +61,7 @@ def batch(
             modality=modality,
             formats=formats,
             extract=options.listed(extract),
+            aligned=options.listed(aligned),
             workers=workers,
             scheduler=scheduler,
             timeout_s=timeout,

@@ -65,7 +65,12 @@ def evaluate(
     )
     console.say(f"{summary['method']} on {scans} of {patients} ({summary['rows']})")
     sources = tables.compared("Source", summary["sources"])
-    for header, *rows in (tables.regions(summary), tables.overall(summary), sources):
+    for header, *rows in (
+        tables.regions(summary),
+        tables.overall(summary),
+        tables.outlines(summary["outlines"]),
+        sources,
+    ):
         console.say()
         console.table(header, rows, "<")
     if two_fold:

@@ -29,6 +29,7 @@ def locate(
         Option("--anchor", metavar="L5=X,Y,Z", help="Name the body at a point, in LPS mm. Repeatable."),
     ] = None,
     extract: options.Extract = None,
+    aligned: options.Aligned = None,
     threads: options.Threads = None,
 ) -> None:
     """Find and name the vertebrae in scans.
@@ -47,6 +48,7 @@ def locate(
     from spinemark.cohort.overview import refresh_overview
     from spinemark.job import Job, run_job
     from spinemark.locator import Locator
+    from spinemark.measures.aligned import parse_target
     from spinemark.measures.slices import parse_range
     from spinemark.reading import stem_of
     from spinemark.reading.names import VOLUME_SUFFIXES, has_suffix
@@ -55,6 +57,7 @@ def locate(
 
     wanted = check_formats(formats)
     levels = tuple("-".join(parse_range(text)) for text in options.listed(extract))
+    targets = tuple(map(parse_target, options.listed(aligned)))
     kind = Modality(modality) if modality else None
     for path in scans:
         if "sr" in wanted and has_suffix(path, VOLUME_SUFFIXES) and not path.is_dir():
@@ -62,7 +65,9 @@ def locate(
     locator = Locator(method, model, threads)
 
     def process(path: Path) -> str:
-        job = Job(path, output, stem_of(path), kind, series, wanted, levels, anchors, taken=tuple(stems))
+        job = Job(
+            path, output, stem_of(path), kind, series, wanted, levels, targets, anchors, taken=tuple(stems)
+        )
         spine, written = run_job(job, locator)
         results.show_spine(path, spine)
         results.show_written(written)

@@ -63,6 +63,14 @@ Extract = Annotated[
         "--extract", metavar="LEVELS", help="Write the slice through L3, or a crop to T12-L2. Repeatable."
     ),
 ]
+Aligned = Annotated[
+    list[str] | None,
+    Option(
+        "--aligned",
+        metavar="LEVEL",
+        help="Write a crop in the axes of L4, the disc L4-L5, or all. Repeatable.",
+    ),
+]
 
 
 def listed(texts: list[str] | None) -> tuple[str, ...]:

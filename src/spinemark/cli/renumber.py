@@ -40,6 +40,7 @@ def renumber(
         Path | None, Option("--scan", metavar="SCAN", help="The scan, to measure added and moved bodies in.")
     ] = None,
     extract: options.Extract = None,
+    aligned: options.Aligned = None,
     decisions: Annotated[
         Path | None, Option("--decisions", metavar="FILE.csv", help="Decisions saved from the review page.")
     ] = None,
@@ -49,7 +50,9 @@ def renumber(
     One corrected name renumbers the other vertebrae and the discs. The result records each edit, and its
     pictures and tables follow. Options can be repeated and combined, and go by the names before the call.
     """
-    edited = any((changes, remove, add, move, points, accept, reject is not None, reset, scan, extract))
+    edited = any(
+        (changes, remove, add, move, points, accept, reject is not None, reset, scan, extract, aligned)
+    )
     if edited == bool(decisions):
         raise UsageError(
             "Give either RESULT.json with an edit such as --set L4=L5, or DIR --decisions FILE.csv."
@@ -78,6 +81,7 @@ def renumber(
         reset=reset,
         scan=scan,
         extract=options.listed(extract),
+        aligned=options.listed(aligned),
     )
     results.show_spine(target, spine)
     results.show_written(written)

@@ -8,7 +8,7 @@ from spinemark.cli import console
 
 if TYPE_CHECKING:
     from spinemark.scan import Scan
-    from spinemark.spine import Spine
+    from spinemark.spine import Spine, Vertebra
     from spinemark.writing import Written
 
 _RUNNERS_UP_SHOWN = 2
@@ -26,11 +26,13 @@ def show_spine(title: object, spine: Spine) -> None:
                 tag,
                 *(f"{mm:.1f}" for mm in v.center),
                 f"{v.probability:.3f}",
-                "at the edge" if v.at_edge else "inferred" * v.inferred,
+                _remark(v),
             )
             for tag, v in zip(spine.tags, spine, strict=True)
         ]
         console.table(("Level", "Left mm", "Posterior mm", "Superior mm", "Probability", ""), rows, "<>>>><")
+    if angles := str(spine.angles):
+        console.say(f"  Lying down: {angles}")
     for reason in spine.reasons:
         console.say(f"  {reason}", _COLOURS[spine.status])
     for note in spine.notes:
@@ -39,6 +41,13 @@ def show_spine(title: object, spine: Spine) -> None:
         for other in spine.alternatives[:_RUNNERS_UP_SHOWN]:
             names = " ".join(level or "?" for level in other.levels)
             console.say(f"  Runner-up, probability {other.probability:.3f}: {names}")
+
+
+def _remark(vertebra: Vertebra) -> str:
+    if vertebra.at_edge or vertebra.inferred:
+        return "at the edge" if vertebra.at_edge else "inferred"
+    grade, loss = (vertebra.measures.get(name) for name in ("deformity_grade", "height_loss"))
+    return f"{loss:.0%} of height lost, grade {grade}" if grade else ""
 
 
 def show_notes(scan: Scan) -> None:

@@ -11,7 +11,7 @@ from spinemark.cli.progress import showing_progress
 
 
 def train(
-    method: Annotated[str, Argument(metavar="METHOD", help="net, forest or hog.")],
+    method: Annotated[str, Argument(metavar="METHOD", help="net, forest, hog or outline.")],
     manifest: options.Manifest,
     output: Annotated[Path, Option("-o", "--output", metavar="MODEL", help="The model file to write.")],
     modality: options.RowModality = None,
@@ -61,6 +61,8 @@ def train(
             progress=progress,
         )
     console.say(f"Wrote {output} and its card, {card.card_path(output)}.")
+    if method == "outline":
+        return
     next_step = shlex.join(["spinemark", "calibrate", str(output), str(manifest)])
     console.say(f"A model says ok only once it is calibrated, on patients that it has not seen: {next_step}")
 

@@ -41,6 +41,7 @@ def run_batch(
     modality: str | None = None,
     formats: str | Iterable[str] = ("json", "png"),
     extract: Iterable[str] = (),
+    aligned: Iterable[str] = (),
     workers: int | None = None,
     scheduler: str | None = None,
     timeout_s: float = 600,
@@ -50,7 +51,7 @@ def run_batch(
     source, folder = Path(source), Path(output).absolute()
     if not 0 < timeout_s <= _LONGEST_TIMEOUT_S:
         raise UsageError(f"The timeout must lie between 0 and {_LONGEST_TIMEOUT_S:,} seconds.")
-    settings = Settings.checked(method, model, modality, formats, extract)
+    settings = Settings.checked(method, model, modality, formats, extract, aligned)
     scans = list_inputs(source, folder)
     _check_reports(scans, settings)
     with Store.open(folder, wait_s=0) as store:

@@ -23,11 +23,12 @@ def renumber_file(
     *,
     scan: object = None,
     extract: Iterable[str] = (),
+    aligned: Iterable[str] = (),
     **edits: Any,
 ) -> tuple[Spine, Written]:
     """`renumber` for a result file, with the same keywords. With the `scan`, more levels can be extracted."""
-    path, more = Path(path), suffixes_for((), extract)
-    if more and scan is None:
+    path, extract, aligned = Path(path), tuple(extract), tuple(aligned)
+    if (extract or aligned) and scan is None:
         raise UsageError("An extract is cut from the scan, so it needs --scan.")
     # Before the lock, so that a wrong path or scan leaves nothing behind and keeps nobody waiting.
     first = load_result(path)
@@ -44,7 +45,7 @@ def renumber_file(
         )
         stem = (path.resolve().relative_to(cohort).as_posix() if cohort else path.name).removesuffix(RESULT)
         spine = renumber(load_result(path), changes, scan=image, **edits)
-        return spine, rewrite_outputs(store, stem, spine, image, more)
+        return spine, rewrite_outputs(store, stem, spine, image, suffixes_for(spine, (), extract, aligned))
 
 
 def _cohort_of(result: Path) -> Path | None:

@@ -84,7 +84,7 @@ def _scan_row(record: Record, journal: Journal) -> tuple[dict[str, Any], Spine |
     except LabelError as error:
         return {"scan": record.name, "status": "failed", "error": str(error)}, None
     notes = record.notes
-    if record.options["extract"] and version_of(spine) != record.version:
+    if (record.options["extract"] or record.options.get("aligned")) and version_of(spine) != record.version:
         notes = ["The names have changed. Run the batch again to cut the extracts anew."]
     named = [vertebra.probability for vertebra in spine if vertebra.level]
     return {

@@ -12,7 +12,10 @@ from typing import Any
 from spinemark.cohort.inputs import Input
 from spinemark.errors import ScanError, UsageError
 from spinemark.locator import Locator
+from spinemark.measures.aligned import parse_target
 from spinemark.measures.slices import parse_range
+from spinemark.methods import OUTLINE
+from spinemark.model import Model
 from spinemark.scan import Modality
 from spinemark.writing import check_formats
 
@@ -26,6 +29,9 @@ class Settings:
     modality: Modality | None
     formats: tuple[str, ...]
     extract: tuple[str, ...]
+    aligned: tuple[str, ...]
+    outline: str | None
+    """The digest of the user's own outline model."""
 
     @classmethod
     def checked(
@@ -35,6 +41,7 @@ class Settings:
         modality: str | None,
         formats: str | Iterable[str],
         extract: Iterable[str],
+        aligned: Iterable[str],
     ) -> Settings:
         """The options in one spelling, so that a call that means the same redoes nothing."""
         wanted = tuple(sorted({"json", *check_formats(formats)}))  # The tables are made from the JSON.
@@ -42,13 +49,24 @@ class Settings:
         kind = Modality(modality) if modality else None
         path = Path(model).absolute() if model else None
         locator = Locator(method, path, threads=1)
-        digests = {}
+        digests, outline = {}, None
         for each in [kind] if kind else Modality:
             with suppress(ScanError):
                 digests[each.value] = locator.model_for(each).digest
+        if path and Model.load(path).method == OUTLINE:
+            outline = Model.load(path).digest
         if not digests:
             raise UsageError(f"This {locator.method} model does not work on {kind}.")
-        return cls(locator.method, path, digests, kind, wanted, levels)
+        return cls(
+            locator.method,
+            path,
+            digests,
+            kind,
+            wanted,
+            levels,
+            tuple(sorted(set(map(parse_target, aligned)))),
+            outline,
+        )
 
     def options_for(self, scan: Input) -> dict[str, Any]:
         """All that decides a scan's outputs, beside its files and the model."""
@@ -58,4 +76,6 @@ class Settings:
             "series": scan.series,
             "formats": [name for name in self.formats if name != "sr" or scan.is_dicom],
             "extract": list(self.extract),
+            "aligned": list(self.aligned),
+            "outline": self.outline,
         }

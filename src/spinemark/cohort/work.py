@@ -59,6 +59,7 @@ def due_tasks(scans: Sequence[Input], journal: Journal, settings: Settings) -> I
             options["series"],
             tuple(options["formats"]),
             settings.extract,
+            settings.aligned,
             taken=tuple(stems[start : bisect.bisect(stems, f"{record.stem}_spinemark~")]),
             corrected=orphans | corrected[record.stem],
             corrected_series=latest.spine.scan.series if latest and _corrected(own) else None,

@@ -8,6 +8,7 @@ import numpy as np
 
 from spinemark.cases import Case
 from spinemark.errors import ModelError, SpinemarkError, describe_failure
+from spinemark.evaluation.shapes import ShapeScore, score_shapes
 from spinemark.labels import Labels
 from spinemark.locator import Locator
 from spinemark.metrics import ScanScore, score
@@ -26,6 +27,7 @@ class Outcome:
     spine: Spine | None = None
     error: str | None = None
     """Why there is no spine."""
+    shapes: tuple[ShapeScore, ...] = ()
 
 
 def assess(locator: Locator, case: Case, source: str | None = None) -> Outcome:
@@ -34,10 +36,18 @@ def assess(locator: Locator, case: Case, source: str | None = None) -> Outcome:
     except ModelError:
         raise
     except Exception as error:
+        shapes = tuple(score_shapes(None, case.labels))
         return Outcome(
-            case.name, case.patient, source, score(None, case.labels), error=describe_failure(error)
+            case.name, case.patient, source, score(None, case.labels), None, describe_failure(error), shapes
         )
-    return Outcome(case.name, case.patient, source, score(spine, case.labels), spine)
+    return Outcome(
+        case.name,
+        case.patient,
+        source,
+        score(spine, case.labels),
+        spine,
+        shapes=tuple(score_shapes(spine, case.labels)),
+    )
 
 
 def unread(entry: Entry, error: Exception) -> Outcome:

@@ -8,6 +8,7 @@ import numpy as np
 
 from spinemark.anatomy import LEVELS, region
 from spinemark.evaluation.outcomes import Outcome
+from spinemark.evaluation.shapes import shape_figures
 from spinemark.metrics import ScanScore, figures, vertebra_figures
 
 RESAMPLES = 2000
@@ -32,6 +33,10 @@ def summarise(outcomes: Sequence[Outcome]) -> dict[str, Any]:
             name: vertebra_figures([vertebra for vertebra in vertebrae if region(vertebra.level) == name])
             for name in dict.fromkeys(map(region, LEVELS))
         },
+        "outlines": shape_figures(
+            [shape for outcome in outcomes for shape in outcome.shapes],
+            [outcome.spine for outcome in outcomes if outcome.spine is not None],
+        ),
         "sources": {name: figures(scores) for name, scores in sources.items()},
         "scans": [_scan(outcome) for outcome in outcomes],
     }

@@ -40,6 +40,19 @@ def overall(summary: Figures) -> Table:
     ]
 
 
+def outlines(row: Figures) -> Table:
+    angle = row["angle_median_degrees"]
+    return [
+        ("Outlines", "Value"),
+        ("Whole bodies that got one", of(row["whole_outlined"], row["whole"])),
+        ("Bodies with a labelled outline that got one", of(row["labelled_outlined"], row["labelled"])),
+        ("Median error of heights, mm", "-" if angle is None else f"{row['height_median_mm']:.2f}"),
+        ("Median error of end plate angles, degrees", "-" if angle is None else f"{angle:.2f}"),
+        ("Grade 2 or more, of bodies that lost 30% or more", of(row["collapsed_graded"], row["collapsed"])),
+        ("Grade 2 or more, of normal bodies", of(row["normal_graded"], row["normal"])),
+    ]
+
+
 def compared(title: str, groups: Mapping[str, Figures]) -> Table:
     """A row for each group of scans."""
     header: Table = [(title, "Identified", "Median mm", "Wholly right", "Extra", "Marked ok", "Misnamed ok")]

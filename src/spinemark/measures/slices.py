@@ -30,6 +30,8 @@ def slice_through(center: Point, scan: Scan) -> dict[str, Measure]:
         measures["instance_uid"] = str(uid) if uid else None
         if image.frame is not None:
             measures["frame"] = int(image.frame)
+        if scan.modality is Modality.CT:
+            measures |= {"tube_voltage_kv": image.tube_voltage_kv, "contrast_given": image.contrast_given}
     return measures
 
 

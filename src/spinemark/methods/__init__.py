@@ -73,6 +73,13 @@ METHODS = {
     ),
     "hog": Method("hog.detector:HogDetector", "hog.fitting:fit", {"MR": "hog.npz", "CT": "hog.npz"}),
 }
+OUTLINE = "outline"
+TRAINABLE = {
+    OUTLINE: Method(
+        "net.outline:Outliner", "net.fitting:fit_outline", {"CT": "outline-ct.npz", "MR": "outline-mr.npz"}
+    )
+}
+"""Models that find no bodies, and serve every method."""
 
 
 def available_cores() -> int:
@@ -84,3 +91,7 @@ def method_named(name: str) -> Method:
     if name not in METHODS:
         raise UsageError(f"{name!r} is not a method. The methods are {', '.join(METHODS)}.")
     return METHODS[name]
+
+
+def trainable_named(name: str) -> Method:
+    return TRAINABLE.get(name) or method_named(name)

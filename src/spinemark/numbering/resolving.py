@@ -6,12 +6,13 @@ import numpy as np
 
 from spinemark.doubts import Doubt, Scope
 from spinemark.edits import Action, Edit
+from spinemark.morphometry import curves
 from spinemark.numbering import landmarks, rules
-from spinemark.numbering.bodies import discs_between, leave_the_array
+from spinemark.numbering.bodies import leave_the_array
 from spinemark.numbering.choice import choose
 from spinemark.numbering.count import Count, count_as_seen, count_as_told, no_surer_than
 from spinemark.numbering.replay import Said, replay
-from spinemark.numbering.vertebrae import vertebrae_of
+from spinemark.numbering.vertebrae import discs_between, plates_of, vertebrae_of
 from spinemark.observations import Observations
 from spinemark.spine import Correction, Spine, Status, Vertebra, tags_of
 
@@ -43,11 +44,12 @@ def resolve(seen: Observations, edits: Sequence[Edit] = ()) -> Spine:
         _status(said, doubts),
         doubts,
         vertebrae,
-        discs_between(counted.bodies, counted.names, seen.discs),
+        discs_between(vertebrae, seen.discs),
         counted.alternatives,
         tuple(_corrections(said, unedited)),
         said.accepted or said.rejection is not None,
         tuple(_notes(seen, said, vertebrae)),
+        curves.angles(plates_of(vertebrae), counted.names, seen.pose),
     )
 
 

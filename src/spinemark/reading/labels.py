@@ -91,14 +91,15 @@ def _vertebra(body: dict[str, Any]) -> LabelledVertebra:
         raise LabelError('A vertebra has no "level".')
     level = parse_level(str(body["level"]))
     outline = body.get("outline") or {}
+    if not isinstance(outline, dict):
+        raise LabelError(f'The "outline" of {level} should hold "sagittal" points.')
     return LabelledVertebra(
         level,
         point_of(body.get("center"), f'The "center" of {level}'),
         _flag(body, "approximate", False),
         _points(body.get("corners"), 4, f'The "corners" of {level}'),
-        _points(
-            outline.get("sagittal") if isinstance(outline, dict) else outline, 6, f'The "outline" of {level}'
-        ),
+        _points(outline.get("sagittal"), 6, f"The sagittal outline of {level}"),
+        _points(outline.get("coronal"), 4, f"The coronal outline of {level}"),
     )
 
 

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from spinemark.errors import ModelError, OutputError, UsageError
 from spinemark.files import PARTIAL_PREFIX, whole_file
+from spinemark.methods import OUTLINE
 from spinemark.model import Model
 from spinemark.training.markdown import cell, millimetres, of, table
 
@@ -98,7 +99,8 @@ def _paragraphs(model: Model, name: str) -> Iterator[str]:
     yield _MARK
     yield f"# {cell(name)}"
     calibrated = "Calibrated." if model.calibration else "Not calibrated, so it never says `ok`."
-    yield f"A `{model.method}` model for {model.modality}. {calibrated} Its digest is `{model.digest}`."
+    calibrated = "It serves every method." if model.method == OUTLINE else calibrated
+    yield f"A model of `{model.method}` for {model.modality}. {calibrated} Its digest is `{model.digest}`."
     if "training" in card:
         yield from _training(card)
     if card.get("data"):

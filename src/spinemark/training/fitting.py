@@ -12,14 +12,14 @@ from pathlib import Path
 
 from spinemark import __version__
 from spinemark.errors import ModelError, UsageError
-from spinemark.methods import FitOptions, available_cores, method_named
+from spinemark.methods import OUTLINE, FitOptions, available_cores, trainable_named
 from spinemark.model import SHIPPED, Model
 from spinemark.scan import Modality
 from spinemark.training.card import check_output, command_line, describe_data, write_model
 from spinemark.training.checkpoints import checkpoint_folder, checkpoints, holds_progress
 from spinemark.training.corpus import Corpus, Progress, fold_of, in_split, read_rows, silent
 
-_TORCH_METHOD = "net"
+_NETWORKS = ("net", OUTLINE)
 
 
 def train(
@@ -46,11 +46,11 @@ def train(
     `repaint` is a manifest of CT, from which an MR network learns as well.
     """
     manifest, output = Path(manifest), Path(output)
-    method = method_named(method).trained_as or method
+    method = trainable_named(method).trained_as or method
     check_trainable(method, effort)
     fold = _parse_fold(leave_out) if leave_out else None
-    if (fine_tune or start_from) and method != _TORCH_METHOD:
-        raise UsageError(f"Only {_TORCH_METHOD} can start from another model; {method} is trained afresh.")
+    if (fine_tune or start_from) and method not in _NETWORKS:
+        raise UsageError(f"Only a network can start from another model; {method} is trained afresh.")
     if fine_tune and start_from:
         raise UsageError("Use either --fine-tune or --start-from, not both.")
     parent = Model.load(Path(start_from)) if start_from else None
@@ -68,15 +68,15 @@ def train(
     threads = threads or available_cores()
     started, cpu_started = time.monotonic(), time.process_time()
     corpus = Corpus(entries, wanted, progress)
-    if repaint and (method, corpus[0].scan.modality) != (_TORCH_METHOD, Modality.MR):
-        raise UsageError(f"--repaint makes MR out of CT, so it serves only {_TORCH_METHOD} on MR.")
+    if repaint and (method, corpus[0].scan.modality) != ("net", Modality.MR):
+        raise UsageError("--repaint makes MR out of CT, so it serves only net on MR.")
     painted = (
         Corpus(in_split(read_rows(repaint, scheme), None, "train"), Modality.CT, progress)
         if repaint
         else None
     )
     if fine_tune:
-        parent = Model.load(SHIPPED / method_named(method).shipped[corpus[0].scan.modality])
+        parent = Model.load(SHIPPED / trainable_named(method).shipped[corpus[0].scan.modality])
     words = {
         "-o": output.name,
         "--modality": modality and Modality(modality).lower(),
@@ -97,7 +97,7 @@ def train(
     resumed = holds_progress(folder)
     recipe = {"method": method, "seed": seed, "effort": effort, "parent": parent and parent.digest}
     with checkpoints(folder, recipe | {"scans": corpus.fingerprints, "vertebrae": corpus.vertebrae}):
-        model = method_named(method).fit(
+        model = trainable_named(method).fit(
             corpus, FitOptions(seed, effort, threads, parent, folder, progress, painted or ())
         )
         card = {
@@ -137,13 +137,13 @@ def check_effort(effort: float) -> None:
 
 def check_trainable(method: str, effort: float) -> None:
     check_effort(effort)
-    if method == _TORCH_METHOD and not all(map(importlib.util.find_spec, ("torch", "onnx"))):
+    if method in _NETWORKS and not all(map(importlib.util.find_spec, ("torch", "onnx"))):
         raise ModelError("Training a network needs PyTorch: install the train extra, spinemark[train].")
 
 
 def training_modality(method: str, asked: Modality | str | None) -> Modality | None:
     """The modality that a method is to be trained on, or None where the manifest decides."""
-    shipped = method_named(method).shipped
+    shipped = trainable_named(method).shipped
     # A method with one model learns from the first modality that it lists, and only runs on the others.
     learns = list(shipped) if len(set(shipped.values())) > 1 else list(shipped)[:1]
     if asked is None:

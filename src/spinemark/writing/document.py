@@ -9,7 +9,7 @@ from spinemark.doubts import Doubt
 from spinemark.edits import Edit
 from spinemark.observations import Alternative, Measure, Observations, ScanRecord
 from spinemark.scan import Modality
-from spinemark.spine import Correction, Disc, Spine, Status, Vertebra
+from spinemark.spine import Angles, Correction, Disc, Spine, Status, Vertebra
 
 FORMAT: Final = 2
 
@@ -39,6 +39,7 @@ class Result:
     discs: tuple[Disc, ...]
     alternatives: tuple[Alternative, ...]
     measures: dict[str, dict[str, Measure]]
+    angles: Angles
     corrections: tuple[Correction, ...]
     edits: tuple[Edit, ...]
     observations: Observations

@@ -11,13 +11,14 @@ from pathlib import Path
 
 from spinemark.anatomy import LEVELS
 from spinemark.errors import OutputError, UsageError
+from spinemark.measures.aligned import ALL, parse_target, targets_in
 from spinemark.measures.slices import parse_range
 from spinemark.scan import Scan
 from spinemark.spine import Spine
 
 RESULT = ".json"
 _LEVEL = f"(?:{'|'.join(LEVELS)})"
-EXTRACT_SUFFIX = re.compile(rf"_({_LEVEL}(?:-{_LEVEL})?)\.nii\.gz$")
+EXTRACT_SUFFIX = re.compile(rf"_(?P<levels>{_LEVEL}(?:-{_LEVEL})?)(?P<aligned>_aligned)?\.nii\.gz$")
 
 
 class Unwritable(OutputError):
@@ -65,9 +66,14 @@ def check_formats(formats: str | Iterable[str], scan: Scan | None = None) -> tup
     return names
 
 
-def suffixes_for(formats: Iterable[str], extract: Iterable[str]) -> list[str]:
-    extracts = (f"_{'-'.join(parse_range(levels))}.nii.gz" for levels in extract)
-    return list(dict.fromkeys([*(FORMATS[name].suffix for name in formats), *extracts]))
+def suffixes_for(
+    spine: Spine, formats: Iterable[str], extract: Iterable[str], aligned: Iterable[str]
+) -> list[str]:
+    suffixes = [FORMATS[name].suffix for name in formats]
+    suffixes += [f"_{'-'.join(parse_range(levels))}.nii.gz" for levels in extract]
+    for target in map(parse_target, aligned):
+        suffixes += [f"_{each}_aligned.nii.gz" for each in (targets_in(spine) if target == ALL else [target])]
+    return list(dict.fromkeys(suffixes))
 
 
 def is_suffix(text: str) -> bool:

@@ -38,18 +38,19 @@ def write_outputs(
     stem: str,
     formats: str | Iterable[str] = ("json", "png"),
     extract: Iterable[str] = (),
+    aligned: Iterable[str] = (),
     *,
     taken: Collection[str] = (),
     origin: str | None = None,
     locked: bool = False,
 ) -> Written:
-    """Write `folder/<stem>.json` and the like, and the slices or ranges named in `extract`.
+    """Write `folder/<stem>.json` and the like, the slices or ranges in `extract`, and the `aligned` crops.
 
     If that would replace anything but our own uncorrected result for this scan, or if the stem is one of
     those `taken`, the files get another stem. `origin` is that of a stored result which is known to be this
     scan's. `locked` says that the caller holds the folder's lock.
     """
-    wanted = suffixes_for(check_formats(formats, scan), extract)
+    wanted = suffixes_for(spine, check_formats(formats, scan), extract, aligned)
     contents = {suffix: _encoded(suffix, spine, scan) for suffix in wanted if suffix != RESULT}
     needed = [suffix for suffix in wanted if not isinstance(contents.get(suffix), Unwritable)]
     others = {name.casefold() for name in taken}

@@ -1,6 +1,7 @@
-"""The picture of a result: names, boxes and discs on a backdrop, under the status and its reasons."""
+"""The picture of a result: names, outlines and discs on a backdrop, under the status and its reasons."""
 
 import io
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike
 from PIL import Image, PngImagePlugin
 
 from spinemark.labels import Labels
+from spinemark.morphometry.plates import Plates
 from spinemark.scan import Modality, Scan
 from spinemark.spine import Spine, Status, Vertebra
 from spinemark.writing.backdrop import Backdrop
@@ -20,6 +22,7 @@ _RED = (255, 125, 115)
 _STATUS_COLOURS = {Status.OK: _GREEN, Status.REVIEW: _AMBER, Status.NO_SPINE: _RED, Status.REJECTED: _RED}
 _MARGIN, _LINE, _NARROWEST = 14, 20, 520
 _TEXT, _SMALL = 15, 12
+_LONGEST_NAME = 24
 
 
 def draw(spine: Spine, scan: Scan, labels: Labels | None = None) -> Image.Image:
@@ -66,7 +69,10 @@ def annotate(spine: Spine, backdrop: Backdrop, labels: Labels | None = None) -> 
 
 def _heading(spine: Spine) -> str:
     count = {0: "No vertebrae", 1: "1 vertebra"}.get(len(spine), f"{len(spine)} vertebrae")
-    return f"{count}, {_run(spine.levels)}" if spine.vertebrae else count
+    found = f"{count}, {_run(spine.levels)}" if spine.vertebrae else count
+    name = " ".join((spine.scan.name or "").split())
+    name = name if len(name) <= _LONGEST_NAME else f"...{name[3 - _LONGEST_NAME :]}"
+    return f"{name}: {found}" if name else found
 
 
 def _run(levels: tuple[str | None, ...]) -> str:
@@ -83,6 +89,8 @@ def _remarks(spine: Spine) -> list[tuple[str, Colour]]:
         ]
         how = f", in which the body marked {changes[0][0]} is {changes[0][1]}" if changes else ""
         remarks.append((f"Runner-up ({other.probability:.0%}): {_run(other.levels)}{how}.", WHITE))
+    if angles := str(spine.angles):
+        remarks.append((f"Lying down: {angles}.", WHITE))
     if spine.corrected and spine.status is not Status.REJECTED:
         remarks.append((f"A user has {'accepted' if spine.reviewed else 'corrected'} this result.", WHITE))
     return remarks + [(note, WHITE) for note in spine.notes]
@@ -94,6 +102,8 @@ def _key(spine: Spine, labels: Labels | None) -> str:
         ("Views are bent through the centres.", len(spine) > 1),
         ("Ribs: the densest bone behind the bodies.", spine.modality is Modality.CT and len(spine) > 0),
         ("Ring: cut by the edge, or inferred.", any(map(_is_partial, spine))),
+        ("Red: a body that has lost height, with its grade.", any(map(_grade, spine))),
+        ("Blue: where attenuation is measured.", any(map(_has_region, spine))),
         ("Pink crosses: the labels.", labels is not None),
     ]
     return " ".join(text for text, applies in parts if applies)
@@ -101,6 +111,27 @@ def _key(spine: Spine, labels: Labels | None) -> str:
 
 def _is_partial(vertebra: Vertebra) -> bool:
     return vertebra.at_edge or vertebra.inferred
+
+
+def _grade(vertebra: Vertebra) -> object:
+    return vertebra.measures.get("deformity_grade")
+
+
+def _has_region(vertebra: Vertebra) -> bool:
+    return vertebra.outline is not None and vertebra.measures.get("trabecular_hu") is not None
+
+
+def _shapes(vertebra: Vertebra, view: View, colour: Colour) -> Iterator[tuple[ArrayLike, Colour]]:
+    """The closed lines that a view shows of a body."""
+    outline, colour = vertebra.outline, _RED if _grade(vertebra) else colour
+    if view.title == "Coronal" and outline and outline.coronal:
+        yield outline.coronal, colour
+    if view.title == "Sagittal" and (points := outline.sagittal if outline else vertebra.corners):
+        yield points, colour
+    if view.title == "Sagittal" and outline and _has_region(vertebra):
+        center, (_, back, up) = Plates.of(outline).marrow()
+        turns = np.linspace(0, 2 * np.pi, 16, endpoint=False)[:, None]
+        yield center + np.cos(turns) * back + np.sin(turns) * up, _BLUE
 
 
 def _mark_frame(pen: Pen, view: View, height: int) -> None:
@@ -139,9 +170,17 @@ def _mark_spine(pen: Pen, view: View, spine: Spine, labels: Labels | None) -> No
         at = project(vertebra.center)[0]
         doubtful = bool(vertebra.level) and vertebra.probability < SURE_PROBABILITY
         colour = _GREEN if spine.status is Status.OK and vertebra.level and not doubtful else _AMBER
-        if sagittal and vertebra.corners:
-            pen.line(project([*vertebra.corners, vertebra.corners[0]]), colour, 1.5)
-        pen.dot(at, radius + _is_partial(vertebra), colour, hollow=_is_partial(vertebra))
+        for points, line_colour in _shapes(vertebra, view, colour):
+            pixels = project(points)
+            pen.line([*pixels, pixels[0]], line_colour, 1)
+        if sagittal and _grade(vertebra):
+            pen.tag(at + np.array([reach, 0]), f"Grade {_grade(vertebra)}", size - 2, _RED)
+        pen.dot(
+            at,
+            2 if vertebra.outline else radius + _is_partial(vertebra),
+            colour,
+            hollow=_is_partial(vertebra),
+        )
         text = f"{tag}  {int(100 * vertebra.probability)}%" if doubtful and sagittal else tag
         # Names stand clear of the bone, but in the view of the ribs that is where the ribs are.
         start = at[0] + 8 if view.title == "Ribs" else at[0] - reach - pen.tag_width(text, size)

@@ -48,9 +48,11 @@ def to_json(spine: Spine, origin: str | None = None, files: dict[str, str] | Non
     del document["checksum"]
     for vertebra in document["vertebrae"]:
         del vertebra["measures"]
-        for key in ("corners", "series"):
+        for key in ("corners", "series", "outline"):
             if vertebra[key] is None:
                 del vertebra[key]
+        if "outline" in vertebra and vertebra["outline"]["coronal"] is None:
+            del vertebra["outline"]["coronal"]
     document["edits"] = [{k: v for k, v in edit.items() if v is not None} for edit in document["edits"]]
     return document
 
@@ -129,6 +131,7 @@ def _from_format_2(document: dict[str, Any], path: Path) -> Stored:
         result.corrections,
         result.reviewed,
         result.notes,
+        result.angles,
     )
     edited = content != _with_checksum(content.rpartition(_CHECKSUM_KEY)[0])
     return Stored(spine, result.origin, result.files, edited)

@@ -5,18 +5,20 @@ import io
 from collections.abc import Iterable, Mapping, Sequence
 
 from spinemark.measures import MEASURE_NAMES
-from spinemark.spine import Spine
+from spinemark.spine import Disc, Spine
 
 VERTEBRA_COLUMNS = (
     *("level", "x", "y", "z", "i", "j", "k", "probability", "at_edge"),
     *MEASURE_NAMES,
+    *("disc_height_mm", "disc_angle_degrees", "slip_mm"),
     *("status", "reasons", "series"),
 )
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def vertebra_rows(spine: Spine) -> list[dict[str, object]]:
-    """A row for each vertebra, head to foot, with the keys `VERTEBRA_COLUMNS`."""
+    """A row for each vertebra and the disc below it, head to foot, with the keys `VERTEBRA_COLUMNS`."""
+    below: dict[str | None, Disc] = {disc.level.split("-")[0]: disc for disc in spine.discs}
     return [
         {
             "level": vertebra.level,
@@ -26,12 +28,21 @@ def vertebra_rows(spine: Spine) -> list[dict[str, object]]:
             "probability": round(vertebra.probability, 4),
             "at_edge": bool(vertebra.at_edge),
             **{name: vertebra.measures.get(name) for name in MEASURE_NAMES},
+            **_disc_cells(below.get(vertebra.level)),
             "status": spine.status.value,
             "reasons": " ".join(spine.reasons),
             "series": vertebra.series,
         }
         for vertebra in spine
     ]
+
+
+def _disc_cells(disc: Disc | None) -> dict[str, object]:
+    return {
+        "disc_height_mm": disc and disc.height_mm,
+        "disc_angle_degrees": disc and disc.angle_degrees,
+        "slip_mm": disc and disc.slip_mm,
+    }
 
 
 def cell(value: object) -> str:

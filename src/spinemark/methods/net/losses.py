@@ -34,6 +34,15 @@ def slice_loss(outputs: tuple[Tensor, ...], batch: Batch) -> Tensor:
     )
 
 
+def outline_loss(outputs: tuple[Tensor, ...], batch: Batch) -> Tensor:
+    """The error of the points, and how well the network foresees it as a Laplace distribution's scale."""
+    points, log_spreads = outputs
+    errors = (points - batch["points"]).abs()
+    foresight = errors.detach() * (-log_spreads).exp() + log_spreads
+    # Heights and angles rest on where a point is along the spine, more than across it.
+    return _mean(errors * errors.new_tensor([1.5, 0.7]) + 0.1 * foresight, batch["points_weight"])
+
+
 def _body_loss(cells: Tensor, batch: Batch) -> Tensor:
     return (
         _yes_or_no(cells[:, layout.BODY], batch, "body", per_positive=True)

@@ -1,4 +1,6 @@
-"""The three networks. `layout` says what their axes and channels mean."""
+"""The networks. `layout` says what their axes and channels mean."""
+
+import itertools
 
 import torch
 from torch import Tensor, nn
@@ -138,3 +140,34 @@ class SliceNet(nn.Module):
             functional.interpolate(head(wider), scale_factor=2.0) for head in (self.far, self.taper)
         )
         return self.near(features) + far, 1 + taper
+
+
+class OutlineNet(nn.Module):
+    """A 2D U-Net whose cells vote for each point of a body's outline, and say how far off it may be."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        widths = (32, 48, 80, 96)
+        self.down = nn.ModuleList([nn.Sequential(_conv(2, 2, 32, 4, 2), _Residual(_conv(2, 32, 32)))])
+        for before, after in itertools.pairwise(widths):
+            blocks = (_Residual(_conv(2, after, after)) for _ in range(2))
+            self.down.append(nn.Sequential(_conv(2, before, after, 2, 2), *blocks))
+        self.up = nn.ModuleList(_Up(2, widths[n], widths[n - 1]) for n in (3, 2, 1))
+        self.votes = nn.Conv2d(32, 5 * layout.OUTLINE_POINTS, 1)
+        steps = torch.tensor(
+            layout.cell_positions(layout.OUTLINE_PIXELS // 2, 2) - (layout.OUTLINE_PIXELS - 1) / 2
+        )
+        self.register_buffer("places", torch.cartesian_prod(steps, steps).T.float())
+
+    def forward(self, crops: Tensor) -> tuple[Tensor, ...]:
+        """The points (n, 10, 2) in pixels from the middle, and the log of the error to expect in each."""
+        features, skips = crops, []
+        for down in self.down:
+            features = down(features)
+            skips.append(features)
+        for up, skip in zip(self.up, skips[-2::-1], strict=True):
+            features = up(features, skip)
+        votes = self.votes(features).float().reshape(-1, layout.OUTLINE_POINTS, 5, self.places.shape[1])
+        weights = votes[:, :, :1].softmax(dim=3)
+        points = (weights * (self.places + votes[:, :, 1:3].tanh())).sum(dim=3)
+        return points, (weights.detach() * votes[:, :, 3:]).sum(dim=3)

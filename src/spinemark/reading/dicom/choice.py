@@ -35,6 +35,18 @@ _NOT_ANATOMY = _words(
     "diffusion",
 )
 _NOT_MAGNITUDE = {"P", "PHASE", "R", "REAL", "I", "IMAGINARY", "F", "FAT"}
+_SPECTRAL = _words(
+    "vmi",
+    "vnc",
+    "vue",
+    "kev",
+    "mono.?e",
+    "mat_[a-z]+",
+    "eff_atomic_num",
+    "electron_density",
+    "z.?eff[a-z]*",
+    "iodine.?(map|density|overlay)",
+)
 _FAT_SUPPRESSED = _words("stir", "tirm", "spair", "spir", "fs", "fat.?sat", "water")
 
 
@@ -59,12 +71,26 @@ def why_unusable(stack: Stack) -> str | None:
 
 def best_stack(stacks: Sequence[Stack]) -> Stack:
     """Of usable stacks. Each rule narrows the choice, unless no stack meets it."""
-    for rule in (shows_anatomy, _has_a_good_plane, _is_ct, lambda stack: not has_gap(stack)):
+    for rule in (
+        shows_anatomy,
+        _has_a_good_plane,
+        _is_ct,
+        lambda stack: not is_spectral(stack),
+        lambda stack: not has_gap(stack),
+    ):
         stacks = list(filter(rule, stacks)) or stacks
     if not _is_ct(stacks[0]):
         return min(stacks, key=_mr_rank)
     longest = max(map(_length_mm, stacks))
     return min((stack for stack in stacks if _length_mm(stack) >= _NEARLY_AS_LONG * longest), key=_ct_rank)
+
+
+def is_spectral(stack: Stack) -> bool:
+    """Whether a CT was computed for another energy or material, so that its values are not the usual HU."""
+    first = stack.first
+    other_units = first.fields.text("RescaleType").upper() not in ("", "HU", "US")
+    named = _SPECTRAL.search(" ".join((first.description, *first.image_type[2:])))
+    return _is_ct(stack) and (other_units or bool(named))
 
 
 def _is_ct(stack: Stack) -> bool:

@@ -2,6 +2,7 @@
 
 import copy
 import io
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -13,7 +14,7 @@ import pydicom
 from spinemark.errors import ScanError
 from spinemark.reading.dicom import geometry
 from spinemark.reading.dicom.axial import axial_images
-from spinemark.reading.dicom.choice import best_stack, plane_of, why_unusable
+from spinemark.reading.dicom.choice import best_stack, is_spectral, plane_of, why_unusable
 from spinemark.reading.dicom.damage import check_whole, misnamed
 from spinemark.reading.dicom.frames import Frame, frames_of
 from spinemark.reading.dicom.headers import DamagedFileError, Header, read_header, reporting_damage
@@ -36,6 +37,7 @@ from spinemark.reading.volume import Volume
 from spinemark.scan import AIR_HU, AxialImage, DicomSeries, DicomSlice, Modality
 
 _MOST_FILES_NAMED = 3
+_NO_AGENT = ("NO", "NONE", "NATIVE", "N", "-")
 
 
 @contextmanager
@@ -170,17 +172,14 @@ class Export:
                 f"The slices are unevenly spaced, and were resampled to {grid.spacing_mm[2]:.3g} mm."
             )
         nearest = [stack.frames[round(index)] for index in geometry.slice_indices(offsets, count)]
-        slices = tuple(
-            DicomSlice(f.header.dataset, np.array(f.position_lps), None if f.index is None else f.index + 1)
-            for f in nearest
-        )
+        slices = tuple(map(_slice_of, nearest))
         return Volume(
             voxels.T,
             grid.voxel_to_lps,
             geometry.doubts(stack, grid),
             tuple(notes),
             modality,
-            DicomSeries(stack.key, slices, axial),
+            DicomSeries(stack.key, slices, axial, is_spectral(stack)),
             geometry.planes_in_gaps(stack, offsets, count),
         )
 
@@ -219,4 +218,20 @@ def _described(stack: Stack) -> str:
     return (
         f"{header.number or 'without a number'} ({plane_of(stack)} {header.modality}, "
         f"{len(stack.frames)} slices, {stack.step_mm:.3g} mm apart)"
+    )
+
+
+def _slice_of(frame: Frame) -> DicomSlice:
+    fields = frame.fields
+    with reporting_damage(frame.header.file, "its header holds values that make no sense"):
+        # No agent in the header does not mean none was given: anonymisers empty it or take it out.
+        agent = fields.text("ContrastBolusAgent").upper()
+        given = agent not in _NO_AGENT if agent else bool(fields.values("ContrastBolusAgentSequence")) or None
+        voltage = fields.text("KVP")
+    return DicomSlice(
+        frame.header.dataset,
+        np.array(frame.position_lps),
+        None if frame.index is None else frame.index + 1,
+        float(voltage) if re.fullmatch(r"[1-9]\d{1,2}(\.\d*)?", voltage) else None,
+        given,
     )

@@ -16,6 +16,7 @@ _MACROS = (
     "FrameContentSequence",
     "CTImageFrameTypeSequence",
     "MRImageFrameTypeSequence",
+    "CTXRayDetailsSequence",
     "MREchoSequence",
     "MRDiffusionSequence",
 )

@@ -1,0 +1,40 @@
+"""Each body's outline, or the reason that its end plates cannot be seen."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from spinemark.measures.attenuation import has_metal
+from spinemark.methods import OUTLINE, TRAINABLE, available_cores
+from spinemark.methods.net import layout
+from spinemark.methods.net.outline import Outliner
+from spinemark.model import SHIPPED, Model
+from spinemark.observations import Outline, point
+from spinemark.resampling import oriented
+from spinemark.scan import Modality, Scan
+
+_COARSEST_SAMPLING = 0.27
+"""Of the gap between centres: a disc is about that thick. It allows 5 mm slices from T3 down."""
+_WIDEST_SPREAD = 0.06
+"""Of that gap. Beyond it, the network's own doubt would make a grade out of noise."""
+
+
+@lru_cache
+def shipped_outliner(modality: Modality, threads: int | None = None) -> Outliner:
+    return Outliner(Model.load(SHIPPED / TRAINABLE[OUTLINE].shipped[modality]), threads or available_cores())
+
+
+def outline_of(
+    scan: Scan, center: np.ndarray, axes: np.ndarray, outliner: Outliner
+) -> tuple[Outline | None, str | None]:
+    """For a body that is wholly in view. `axes` are from `body_axes`."""
+    up = -axes[0] * layout.OUTLINE_PIXELS_A_GAP
+    if oriented(scan).grid.spacing_mm[2] > _COARSEST_SAMPLING * np.linalg.norm(up):
+        return None, "The slices are too thick to show its end plates."
+    if scan.modality is Modality.CT and has_metal(scan, center, up, inside=True):
+        return None, "Metal or cement in the body hides its end plates."
+    sagittal, *coronal = outliner.trace(scan, center, axes)
+    if sagittal.spread > _WIDEST_SPREAD:
+        return None, "Its end plates cannot be made out."
+    clear = [tuple(map(point, each.points_lps)) for each in coronal if each.spread <= _WIDEST_SPREAD]
+    return Outline(tuple(map(point, sagittal.points_lps)), *clear), None  # type: ignore[arg-type]

@@ -24,7 +24,7 @@ SCAN = column_scan(np.diag([4.0, 4, 4, 1]), (40, 40, 100))
 
 
 def built(left=None, turns=None, slips=None, size=1.0, roll=0.0):
-    """Bodies of normal shape, 34 mm apart. By level: the share `left` of each height, a turn, a slip forward."""
+    """Bodies of normal shape, 34 mm apart. By level: the share `left` of each height, a turn and a slip."""
     centers, samples, lying = [], [], views.rotation((0, 0, -roll))
     for n, level in enumerate(LEVELS):
         front, middle, back = _NORMAL.get(level, (1, 1, 25))

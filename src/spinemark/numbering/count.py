@@ -51,7 +51,7 @@ def count_as_seen(seen: Observations, bodies: Bodies, chain: Chain | None, whole
     if seen.needs_sacrum and "S1" not in names:
         return Count(bodies, (None,) * len(bodies), (0.0,) * len(bodies))
     chances = _over_all_paths(seen, bodies, names, chain) if chain else _agreeing(ranking)
-    read = signs.of(bodies, names, chances, whole, seen.modality)
+    read = signs.of(bodies, names, chances, whole, seen)
     probabilities = signs.probabilities(read, seen.calibration) if seen.calibration else chances
     # The best numbering is as likely as the names which its closest rival disputes.
     disputed = np.array(ranking[1][0]) != np.array(names) if len(ranking) > 1 else slice(None)

@@ -7,7 +7,7 @@ import numpy as np
 from spinemark.anatomy import REGULAR_LEVELS, SACRAL, THORACIC, region
 from spinemark.doubts import Doubt, Scope
 from spinemark.numbering.bodies import Bodies
-from spinemark.observations import Body, Landmarks, Numbering, Observations, Point, Sample
+from spinemark.observations import Body, Landmarks, Numbering, Observations, Point
 from spinemark.scan import Modality
 
 _CONTRADICTS = 1.5
@@ -17,12 +17,17 @@ _CONTRADICTS = 1.5
 _STUB_BELOW_MM = 51
 _PROCESS_UP_TO_MM = 46
 PAST_STUB_MM = 60
+_RIB_MARGIN = 1.5
+"""Nearer to even odds than this, a T12 with short ribs and an L1 with long processes look alike."""
+_SHORT_PROCESSES = 3.0
+"""The log odds against a rib that a measured length of a transverse process adds."""
+_SURELY_RIBLESS = -3.0
 _DISC_BELOW_REACH = 0.45
 """A disc lies below a body within this share of the body's height from its lower end plate."""
 
 _NO_LANDMARK = {
-    Modality.CT: "No landmark is wholly in view to count from: no dens, first rib, last rib or sacrum.",
-    Modality.MR: "No landmark is wholly in view to count from: neither the dens nor the sacrum.",
+    Modality.CT: "No landmark to count from is seen whole: no dens, first rib, last rib or sacrum.",
+    Modality.MR: "No landmark to count from is seen whole: neither the dens nor the sacrum.",
 }
 _SACRAL_DISC = (
     "There is a well-formed disc below S1: it may be a transitional vertebra, which some would call L5."
@@ -45,10 +50,10 @@ def shown_by(body: Body) -> Landmarks:
     return Landmarks(odds(["C2"]), odds(["T1"]), odds(SACRAL), odds(THORACIC), odds(THORACIC))
 
 
-def seen_in(bodies: Bodies, names: Numbering, whole: np.ndarray, modality: Modality) -> dict[str, float]:
+def seen_in(bodies: Bodies, names: Numbering, whole: np.ndarray, seen: Observations) -> dict[str, float]:
     """The log odds of each landmark that the names put on whole bodies, by what those bodies show."""
     shows = {name: shown_by(body) for body, name, fit in zip(bodies, names, whole, strict=True) if fit}
-    found = {}
+    found, modality = {}, seen.modality
     if "C2" in shows:
         found["dens"] = shows["C2"].dens
     if "S1" in shows:
@@ -57,28 +62,40 @@ def seen_in(bodies: Bodies, names: Numbering, whole: np.ndarray, modality: Modal
         found["first rib"] = min(shows["T1"].first_rib, shows["T1"].rib)
     # A rib is known to be the last only by the vertebra without one below it.
     if modality is Modality.CT and "L1" in shows and "L1" in names[1:]:
-        above = shows.get(names[names.index("L1") - 1])
-        if above:
-            found["last rib"] = min(above.rib, -shows["L1"].rib)
+        n = names.index("L1")
+        if whole[n - 1]:
+            found["last rib"] = _last_rib(bodies[n - 1], bodies[n], _reaches_mm(seen).get(bodies[n].id))
     return found
 
 
-def doubts(
-    bodies: Bodies, names: Numbering, whole: np.ndarray, seen: Observations, samples: Mapping[int, Sample]
-) -> Iterator[Doubt]:
+def doubts(bodies: Bodies, names: Numbering, whole: np.ndarray, seen: Observations) -> Iterator[Doubt]:
     modality = seen.modality
-    if max(seen_in(bodies, names, whole, modality).values(), default=0) <= 0:
+    if max(seen_in(bodies, names, whole, seen).values(), default=0) <= 0:
         yield Doubt("no_landmark", Scope.COUNT, _NO_LANDMARK[modality])
     for body, name, fit in zip(bodies, names, whole, strict=True):
         if name and fit and (look := _contradiction(shown_by(body), name, modality)):
             yield Doubt("landmarks_disagree", Scope.COUNT, f"The landmarks disagree: {name} {look}.")
-    for name in _with_stubs(bodies, names, samples):
+    for name in _with_stubs(bodies, names, _reaches_mm(seen)):
         text = f"{name} seems to have a stub of a rib: it is transitional, and may be thoracic or lumbar."
         yield Doubt("stub_rib", Scope.COUNT, text)
     if "S1" in names and _has_disc_below(bodies[names.index("S1")], seen.discs):
         yield Doubt("sacral_disc", Scope.COUNT, _SACRAL_DISC)
     elif "S1" in names and shown_by(bodies[names.index("S1")]).square > 0:
         yield Doubt("square_sacrum", Scope.COUNT, _SQUARE_SACRUM)
+
+
+def _reaches_mm(seen: Observations) -> dict[int, tuple[float, float]]:
+    return {sample.body: sample.rib_reach_mm for sample in seen.samples if sample.rib_reach_mm}
+
+
+def _last_rib(above: Body, below: Body, reach_below_mm: tuple[float, float] | None) -> float:
+    """The log odds, beyond a margin, that a body has ribs and the next has none."""
+    ribless = -shown_by(below).rib
+    if above.landmarks is None:
+        return min(shown_by(above).rib, ribless)
+    if reach_below_mm and max(reach_below_mm) < _PROCESS_UP_TO_MM:
+        ribless += _SHORT_PROCESSES
+    return min(above.landmarks.rib, ribless) - _RIB_MARGIN
 
 
 def _contradiction(shows: Landmarks, name: str, modality: Modality) -> str | None:
@@ -98,16 +115,22 @@ def _contradiction(shows: Landmarks, name: str, modality: Modality) -> str | Non
     return look if against[look] > _CONTRADICTS else None
 
 
-def _with_stubs(bodies: Bodies, names: Numbering, samples: Mapping[int, Sample]) -> Iterator[str]:
+def _with_stubs(
+    bodies: Bodies, names: Numbering, reaches_mm: Mapping[int, tuple[float, float]]
+) -> Iterator[str]:
     """The bodies that bear something too short for a last rib and too long for a lumbar process."""
     for body, name, below in zip(bodies, names, (*names[1:], None), strict=True):
-        reach_mm = samples[body.id].rib_reach_mm if body.id in samples else None
-        if reach_mm is None or name is None:
+        if name is None or body.id not in reaches_mm:
             continue
+        shorter, longer = sorted(reaches_mm[body.id])
         if name == "L1":
-            if min(reach_mm) > _PROCESS_UP_TO_MM and max(reach_mm) < PAST_STUB_MM:
+            # One side alone can run on into bowel or a vessel, so there the method must be in doubt too.
+            in_doubt = body.landmarks is not None and body.landmarks.rib > _SURELY_RIBLESS
+            if (shorter > _PROCESS_UP_TO_MM and longer < PAST_STUB_MM) or (
+                in_doubt and longer >= _PROCESS_UP_TO_MM
+            ):
                 yield name
-        elif (below == "L1" or name in ("T12", "T13")) and max(reach_mm) < _STUB_BELOW_MM:
+        elif (below == "L1" or name in ("T12", "T13")) and longer < _STUB_BELOW_MM:
             yield name
 
 

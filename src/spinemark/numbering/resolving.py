@@ -98,7 +98,7 @@ def _doubts(
         if not any(counted.names):
             yield rules.NO_SACRUM
         elif judged:
-            yield from landmarks.doubts(counted.bodies, counted.names, whole, seen, said.samples)
+            yield from landmarks.doubts(counted.bodies, counted.names, whole, seen)
     if judged and any(counted.names):
         yield from rules.variant(counted)
         yield from rules.unsure(counted)

@@ -8,8 +8,7 @@ from spinemark.anatomy import class_index
 from spinemark.candidates import CERTAIN
 from spinemark.numbering import landmarks, prior
 from spinemark.numbering.bodies import Bodies, centers_of
-from spinemark.observations import Calibration, Numbering
-from spinemark.scan import Modality
+from spinemark.observations import Calibration, Numbering, Observations
 
 SIGNS = ("chain", "presence", "weakest", "agreement", "length", "spacing", "landmark")
 
@@ -24,7 +23,7 @@ _SCALE = 10
 
 
 def of(
-    bodies: Bodies, names: Numbering, chances: np.ndarray, whole: np.ndarray, modality: Modality
+    bodies: Bodies, names: Numbering, chances: np.ndarray, whole: np.ndarray, seen: Observations
 ) -> dict[str, np.ndarray]:
     """Each sign for each body. The higher it is, the sounder the name."""
     levels = [name or "S2" for name in names]
@@ -35,7 +34,7 @@ def of(
     )
     agreement = [body.levels[class_index(level)] for body, level in zip(bodies, levels, strict=True)]
     stretch = np.log(prior.gap_shares(levels, centers_of(bodies)))
-    clearest = max(landmarks.seen_in(bodies, names, whole, modality).values(), default=0)
+    clearest = max(landmarks.seen_in(bodies, names, whole, seen).values(), default=0)
     values = (
         np.log(chain / (1 - chain)),
         presence,

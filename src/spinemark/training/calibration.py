@@ -14,6 +14,7 @@ from spinemark.labels import Labels
 from spinemark.locator import Locator
 from spinemark.metrics import ScanScore, Verdict, score
 from spinemark.model import Model
+from spinemark.numbering.graph import variants_in
 from spinemark.numbering.resolving import count_unedited, resolve
 from spinemark.numbering.signs import SIGNS
 from spinemark.observations import Calibration, Observations
@@ -39,8 +40,8 @@ class Trial:
     """One made scan, as a model saw it."""
 
     patient: str
-    plain: bool
-    """It is the scan itself."""
+    is_variant: bool
+    """The patient's own count is not the regular one."""
     seen: Observations
     labels: Labels
 
@@ -85,7 +86,12 @@ def run_trials(lenders: Lenders, seed: int = 0, effort: float = 1.0) -> Iterator
         for index, case in enumerate(cases):
             for turn in range(_rounds(lenders, effort)):
                 made = altered(case, np.random.default_rng([seed, member, index, turn])) if turn else case
-                yield Trial(case.patient, not turn, locator.locate(made.scan).observations, made.labels)
+                yield Trial(
+                    case.patient,
+                    bool(variants_in(case.labels.levels)),
+                    locator.locate(made.scan).observations,
+                    made.labels,
+                )
 
 
 def fit(trials: Sequence[Trial]) -> Calibration:
@@ -101,14 +107,15 @@ def fit(trials: Sequence[Trial]) -> Calibration:
     weights, bias = _regress(*(np.array(column) for column in zip(*rows, strict=True)))
     lenient = Calibration(dict(zip(SIGNS, weights.round(4).tolist(), strict=True)), round(bias, 4), 0.0)
 
+    # A part of a variant spine looks regular, so no threshold can hold it back. It lowers the probabilities.
     passed = [
         (min(vertebra.probability for vertebra in spine), scored.misnamed)
-        for spine, scored in (trial.judged(lenient) for trial in trials)
+        for spine, scored in (trial.judged(lenient) for trial in trials if not trial.is_variant)
         if spine.status is Status.OK
     ]
     for threshold in _THRESHOLDS:
         wrong = [misnamed for least, misnamed in passed if least >= threshold]
-        if sum(wrong) <= ERRORS_ALLOWED_AMONG_OK * len(wrong):
+        if sum(wrong) <= np.ceil(ERRORS_ALLOWED_AMONG_OK * len(wrong)):
             return replace(lenient, threshold=threshold)
     return replace(lenient, threshold=1.0)
 

@@ -12,7 +12,8 @@ from spinemark.scan import Scan
 EVIDENCE_WEIGHT = 0.3
 """Neighbours' evidence is far from independent, so the chain gets only a share of it."""
 _VOTE_REACH_MM = np.array([25.0, 9.0, 7.0])
-_MOST_VOTES, _MOST_CANDIDATES = 4000, 60
+_MOST_VOTES, _MOST_CANDIDATES = 12_000, 60
+"""Enough for a whole spine in a stack of 15 slices."""
 _MARGIN = 8
 _TAPER_A_LOGIT = 0.05
 """About the network's error in a taper."""

@@ -58,15 +58,14 @@ def outcomes(arguments):
     main = Locator(model=arguments.model, threads=arguments.threads)
     calibration = main.model_for(entries[0].modality).calibration
     twins = [replace(Model.load(path), calibration=calibration) for path in arguments.twins]
-    locators = [Locator(model=twin, threads=arguments.threads) for twin in twins]
+    locators = [main, *(Locator(model=twin, threads=arguments.threads) for twin in twins)]
     entries = [entry for entry in entries if entry.split == "valid" or twins][:: arguments.patients]
     with showing_progress() as progress:
         for turn, entry in enumerate(entries):
-            case, locator = load_case(entry), main
-            if entry.split == "train":
-                fingerprint = ScanRecord.of(case.scan).fingerprint
-                unseen = (n for n, twin in enumerate(twins) if fingerprint not in twin.card["scans"])
-                locator = next((locators[n] for n in unseen), None)
+            case = load_case(entry)
+            fingerprint = ScanRecord.of(case.scan).fingerprint
+            cards = ((each, each.model_for(entry.modality).card) for each in locators)
+            locator = next((each for each, card in cards if fingerprint not in card["scans"]), None)
             for view in (
                 views_of(case, arguments.every, turn + 1000 * arguments.seed)
                 if locator and case.labels.vertebrae

@@ -157,6 +157,15 @@ def test_calibration_refuses_another_scan_of_a_training_patient(beads, tmp_path)
         calibrate_file(tmp_path / "m.npz", manifest)
 
 
+def test_calibration_leaves_out_a_copy_of_a_training_scan(beads, tmp_path, caplog):
+    manifest = bead_manifest(tmp_path, ("train", *["valid"] * 11))
+    for suffix in ("nii", "json"):
+        (tmp_path / f"case1.{suffix}").write_bytes((tmp_path / f"case0.{suffix}").read_bytes())
+    train("beads", manifest, tmp_path / "m.npz")
+    assert calibrate_file(tmp_path / "m.npz", manifest, effort=0.001).card["figures"][0]["scans"] == 10
+    assert "trained on their scans: patient1." in caplog.text
+
+
 def test_twins_lend_the_patients_that_they_left_out(beads, tmp_path):
     manifest = bead_manifest(tmp_path, ("valid", "valid", *["train"] * 8))
     train("beads", manifest, tmp_path / "m.npz")

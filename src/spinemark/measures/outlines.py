@@ -4,6 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from spinemark.field import is_blank
 from spinemark.measures.attenuation import has_metal
 from spinemark.methods import OUTLINE, TRAINABLE, available_cores
 from spinemark.methods.net import layout
@@ -15,8 +16,12 @@ from spinemark.scan import Modality, Scan
 
 _COARSEST_SAMPLING = 0.27
 """Of the gap between centres: a disc is about that thick. It allows 5 mm slices from T3 down."""
-_WIDEST_SPREAD = 0.06
-"""Of that gap. Beyond it, the network's own doubt would make a grade out of noise."""
+_WIDEST_SPREAD = 0.04
+"""Of that gap; a clear body has 0.013. Beyond it, the network's own doubt would make a grade of noise."""
+_WIDEST_CORONAL_SPREAD = 0.028
+"""Less, since one stray end plate is enough to make a Cobb angle."""
+_NEAREST_TO_EDGE_MM = 1.0
+"""About a pixel: a corner that is nearer may as well lie outside."""
 
 
 @lru_cache
@@ -36,5 +41,18 @@ def outline_of(
     sagittal, *coronal = outliner.trace(scan, center, axes)
     if sagittal.spread > _WIDEST_SPREAD:
         return None, "Its end plates cannot be made out."
-    clear = [tuple(map(point, each.points_lps)) for each in coronal if each.spread <= _WIDEST_SPREAD]
+    if _leaves_the_image(scan, sagittal.points_lps):
+        return None, "The edge of the image cuts one of its corners."
+    clear = [
+        tuple(map(point, each.points_lps))
+        for each in coronal
+        if each.spread <= _WIDEST_CORONAL_SPREAD and not _leaves_the_image(scan, each.points_lps)
+    ]
     return Outline(tuple(map(point, sagittal.points_lps)), *clear), None  # type: ignore[arg-type]
+
+
+def _leaves_the_image(scan: Scan, points_lps: np.ndarray) -> bool:
+    """The network puts a corner that is out of view at the edge, or makes one up."""
+    depths = oriented(scan).grid.depth_mm(points_lps)
+    in_plane = depths[:, 1:] if scan.modality is Modality.MR else depths
+    return bool((in_plane < _NEAREST_TO_EDGE_MM).any() or is_blank(scan, points_lps).any())

@@ -12,6 +12,8 @@ from spinemark.spine import Angles, Cobb, Disc
 
 LEAST_COBB_DEGREES = 10
 """A smaller curve is no scoliosis."""
+_NO_COBB = ("C2", "S1")
+"""The first has no upper end plate, and the second no lower one."""
 
 
 def measured_disc(disc: Disc, upper: Plates, lower: Plates) -> Disc:
@@ -53,7 +55,9 @@ def angles(plates: Sequence[Plates | None], names: Numbering, pose: Pose) -> Ang
 def _cobb_angles(outlined: dict[str, Plates], left: np.ndarray, back: np.ndarray) -> Iterator[Cobb]:
     """Each curve runs from one most tilted vertebra to the next, which tilts the other way."""
     coronal = {
-        name: own.coronal for name, own in outlined.items() if own.coronal is not None and name[0] != "S"
+        name: own.coronal
+        for name, own in outlined.items()
+        if own.coronal is not None and name not in _NO_COBB
     }
     levels = list(coronal)
     # The tilt of each upper and lower end plate, as the patient's front view shows it.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -27,6 +28,8 @@ from spinemark.training.corpus import (
     was_trained_on,
 )
 from spinemark.training.fitting import check_effort
+
+logger = logging.getLogger(__name__)
 
 
 def calibrate_file(
@@ -54,18 +57,22 @@ def calibrate_file(
     check_output(target)
 
     corpus = Corpus(entries, model.modality, progress)
-    if seen := _seen_patients(model, corpus, rows):
+    seen = _seen_patients(model, corpus, rows)
+    cases = _without(seen, corpus)
+    if not cases:
         raise UsageError(
             f"The model was trained on {len(seen)} of these patients, such as {min(seen)}. "
             "Calibrated on them, it would be too sure of itself: use a split that it has not seen."
         )
+    if seen:
+        logger.warning("Left out, since the model was trained on their scans: %s.", ", ".join(sorted(seen)))
     training = Corpus(in_split(rows, "train"), model.modality, progress) if twins else None
     lent = [_lent_by(Path(twin), model, training) for twin in twins if training]
-    model = calibration.calibrate(model, corpus, twins=lent, seed=seed, effort=effort, progress=progress)
+    model = calibration.calibrate(model, cases, twins=lent, seed=seed, effort=effort, progress=progress)
     locator, scores = Locator(model=model), []
-    for case in corpus:
+    for case in cases:
         scores.append(metrics.score(locator.locate(case.scan), case.labels))
-        progress("Scoring", len(scores), len(corpus))
+        progress("Scoring", len(scores), len(cases))
 
     used = entries[0].split
     words = {"--split": used, "--scheme": scheme, "--seed": seed, "--effort": f"{effort:g}"}
@@ -94,12 +101,16 @@ def _seen_patients(model: Model, corpus: Corpus, rows: Sequence[Entry] = ()) -> 
     return {patient for patient, fingerprint in scans if was_trained_on(model, patient, fingerprint)}
 
 
+def _without(patients: set[str], corpus: Corpus) -> list[Case]:
+    return [corpus[n] for n, entry in enumerate(corpus.entries) if entry.patient not in patients]
+
+
 def _lent_by(path: Path, model: Model, training: Corpus) -> tuple[Model, list[Case]]:
     twin = Model.load(path)
     if (twin.method, twin.modality) != (model.method, model.modality):
         raise UsageError(f"{path} is no twin of this model: it is a {twin.method} model for {twin.modality}.")
     seen = _seen_patients(twin, training)
-    cases = [training[n] for n, entry in enumerate(training.entries) if entry.patient not in seen]
+    cases = _without(seen, training)
     if not cases or not seen:
         raise UsageError(
             f"{path} is no twin of this model: make one from this manifest, with train --leave-out."

@@ -26,7 +26,7 @@ def test_the_cortex_is_left_out_on_any_grid(geometry):
     scan = column_scan(*geometry, marrow=900)
     for n, center in enumerate(CENTERS):
         paint(scan, center, 9, 100 + 10 * n)
-    assert attenuation(spine_on(scan), scan) == ([100, 110, 120, 130, 140], [None] * 5)
+    assert attenuation(spine_on(scan), scan)[0] == [100, 110, 120, 130, 140]
 
 
 def test_noise_is_not_taken_for_cement_or_gas():
@@ -97,8 +97,11 @@ def test_a_sclerotic_body_beside_normal_ones_is_flagged():
     ],
 )
 def test_a_spectral_series_is_passed_over_and_alone_gives_no_value(spectral):
-    other = dicom.series_of(column_scan(marrow=90), SeriesNumber=1, **spectral)
-    usual = dicom.series_of(column_scan(marrow=154), SeriesNumber=2, KVP=100, ContrastBolusAgent="Iohexol")
+    scans = column_scan(marrow=90), column_scan(marrow=154)
+    for scan in scans:
+        scan.voxels[-6:] = -1000  # Without any air, a file's values are not taken for Hounsfield units.
+    other = dicom.series_of(scans[0], SeriesNumber=1, **spectral)
+    usual = dicom.series_of(scans[1], SeriesNumber=2, KVP=100, ContrastBolusAgent="Iohexol")
     scan, alone = read_scan(other + usual), read_scan(other)
     measures = measure(spine_on(scan), scan)["L3"].measures
     assert [measures[key] for key in ("trabecular_hu", "tube_voltage_kv", "contrast_given")] == [

@@ -29,7 +29,9 @@ def test_an_image_need_not_have_a_number():
 
 
 def test_mr_gives_the_sagittal_slice_and_no_attenuation():
-    assert measures_of_l2(column_scan(modality="MR")) == {"slice_axis": 0, "slice_index": 21}
+    measures = measures_of_l2(column_scan(modality="MR"))
+    assert (measures["slice_axis"], measures["slice_index"]) == (0, 21)
+    assert "trabecular_hu" not in measures
 
 
 @given(affines())

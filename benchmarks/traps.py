@@ -15,6 +15,7 @@ from spinemark.centerline import local_gaps_mm
 from spinemark.methods import METHODS
 from spinemark.metrics import score
 from spinemark.reading.manifest import read_manifest
+from spinemark.resampling import oriented
 from spinemark.training.corpus import in_split
 from spinemark.training.markdown import of, table
 
@@ -30,7 +31,8 @@ def traps(case):
     shuffled = np.random.default_rng(0).permutation(case.scan.voxels.ravel()).reshape(case.scan.grid.shape)
     yield "noise", case.scan.with_voxels(shuffled), None
     front = views.cropped(case, [-np.inf] * 3, (np.inf, centers[:, 1].min() - 40, np.inf))
-    yield "only what lies in front of the spine", front.scan, None
+    if oriented(front.scan).grid.shape[1] > 1:  # A single coronal slice is refused before any method sees it.
+        yield "only what lies in front of the spine", front.scan, None
     if case.scan.modality == "MR":
         if "L5" not in levels:
             return

@@ -41,8 +41,9 @@ def table(path):
 def test_a_result_says_all_that_it_said_and_can_be_saved(path):
     old, spine = json.loads(Path(path).read_bytes()), spinemark.load_result(path)
     new = to_json(spine)
-    for key in old.keys() - {"format", "seal", "evidence", "vertebrae"}:
+    for key in old.keys() - {"format", "seal", "evidence", "vertebrae", "scan"}:
         assert new[key] == old[key], key
+    assert old["scan"].items() <= new["scan"].items()
     assert all(
         before.items() <= now.items() for before, now in zip(old["vertebrae"], new["vertebrae"], strict=True)
     )

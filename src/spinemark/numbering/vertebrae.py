@@ -95,7 +95,7 @@ def _why_unfit(vertebra: Vertebra) -> str | None:
     if vertebra.at_edge:
         return "The edge of the image cuts the body."
     if vertebra.level in SLIGHT_LEVELS:
-        return "The body is too slight to measure."
+        return "The body is too slight to hold the region."
     if vertebra.inferred:
         return "The body was not seen, only inferred from a gap."
     return None

@@ -3,7 +3,7 @@
 import numpy as np
 
 from spinemark.anatomy import REGULAR_LEVELS
-from spinemark.candidates import CERTAIN, Candidates
+from spinemark.candidates import Candidates
 from spinemark.errors import ModelError
 from spinemark.methods.forest import removal
 from spinemark.methods.forest.bodies import find_bodies
@@ -12,6 +12,7 @@ from spinemark.methods.forest.parameters import SPACING_MM
 from spinemark.methods.forest.search import probability_map
 from spinemark.methods.forest.trees import Classifier, Forest
 from spinemark.model import Model
+from spinemark.numbering.choice import holds_a_spine
 from spinemark.resampling import upright
 from spinemark.scan import Scan
 
@@ -40,7 +41,7 @@ class PaperDetector(ForestDetector):
 
     def _choose(self, classifier: Classifier, bodies: Candidates) -> Candidates:
         # ρ is relative to the scan's best estimate, so the paper alone would find a spine in anything.
-        if np.maximum(bodies.presence, 0).sum() < CERTAIN:
+        if not holds_a_spine(bodies):
             return Candidates.none()
         found = probability_map(classifier, self._levels)
         centroids = estimate_centroids(found, self._levels.parameters, self._threads)

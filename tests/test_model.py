@@ -39,9 +39,8 @@ def test_a_model_from_a_later_release_says_so(path, monkeypatch):
 
 def test_the_shipped_models_are_calibrated_carded_and_small():
     megabytes = {path.stem: path.stat().st_size / 1e6 for path in SHIPPED.glob("*.npz")}
-    assert set(megabytes) == {"forest", "hog", "net-ct", "net-mr"}
-    assert megabytes["forest"] <= 15
-    assert megabytes["net-ct"] + megabytes["net-mr"] <= 20
+    assert set(megabytes) == {"forest", "hog", "net-ct", "net-mr", "outline-ct", "outline-mr"}
+    assert sum(megabytes.values()) <= 40
     for name in megabytes:
-        assert Model.load(SHIPPED / f"{name}.npz").calibration
+        assert name.startswith("outline") or Model.load(SHIPPED / f"{name}.npz").calibration
         assert (SHIPPED / f"{name}.md").is_file()

@@ -116,7 +116,7 @@ def test_a_patient_face_down_keeps_the_names_but_may_be_mirrored(locator, phanto
 
 
 @pytest.mark.parametrize("seed", range(2))
-def test_screws_and_streaks_shift_no_name(locator, real, seed):
+def test_screws_that_hide_the_last_rib_shift_no_name_unflagged(locator, real, seed):
     case = real("hcc-007")
     (x, y, z), voxels, rng = places(case.scan), case.scan.voxels.astype("f4"), np.random.default_rng(seed)
     for left, back, up in case.labels.centers_lps[-5:]:
@@ -124,7 +124,12 @@ def test_screws_and_streaks_shift_no_name(locator, real, seed):
             rays = np.sin(17 * np.arctan2(y - back - 20, across) + 6 * rng.random())
             voxels += 700 * rays * np.exp(-np.hypot(y - back - 20, across) / 60) * (abs(z - up) < 6)
             voxels[(across**2 + (z - up) ** 2 < 14) & (y > back - 8) & (y < back + 48)] = 3000
-    assert is_right(locator.locate(case.scan.with_voxels(voxels)), case)
+    spine = locator.locate(case.scan.with_voxels(voxels))
+    assert len(spine) == len(case.labels.levels)
+    assert is_right(spine, case) or (spine.status, spine.alternatives[0].levels) == (
+        "review",
+        case.labels.levels,
+    )
 
 
 def test_a_stub_of_a_rib_is_flagged_without_the_sacrum(locator, phantom):

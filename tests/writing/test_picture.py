@@ -102,7 +102,8 @@ def test_boxes_discs_and_labels_are_drawn():
     plain, marked = draw(spine_on(scan), scan), draw(spine_on(scan, corners=boxes), scan, labels)
     assert count(plain, BLUE) > 0
     assert count(plain, PINK) == 0 < count(marked, PINK)
-    assert count(marked, GREEN) > count(plain, GREEN) + 300
+    boxed = np.asarray(draw(spine_on(scan, corners=boxes), scan), int)
+    assert np.count_nonzero((boxed - plain)[..., 1] > 30) > 300
 
 
 def test_the_png_is_valid_and_keeps_its_backdrop(tmp_path):

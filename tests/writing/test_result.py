@@ -17,7 +17,8 @@ from tests.support.spines import CENTERS, column_scan, spine_on
 
 SCAN = column_scan(path=Path("dir/scan é.nii"))
 BOX = np.arange(12.0).reshape(4, 3) + np.array(CENTERS[1])
-FOUND = measure(spine_on(SCAN, corners=[None, BOX, None, None, None], reasons=["No landmark."]), SCAN)
+UNMEASURED = spine_on(SCAN, corners=[None, BOX, None, None, None], reasons=["No landmark."])
+FOUND = measure(UNMEASURED, SCAN)
 SPINE = renumber(FOUND, {"L1": "L4"}, move={"L3": (4, 2, 1)}, scan=SCAN)
 TEXT = encode_result(SPINE).decode()
 
@@ -37,6 +38,7 @@ def edited(change, folder, spine=FOUND):
 def test_a_saved_result_loads_as_the_same_spine(spine, tmp_path):
     save_result(spine, tmp_path / "a.json")
     assert load_result(tmp_path / "a.json") == spine
+    assert to_json(load_result(tmp_path / "a.json")) == to_json(spine)
 
 
 def test_the_keys_that_scripts_rely_on():
@@ -51,8 +53,11 @@ def test_the_keys_that_scripts_rely_on():
         "at_edge",
         "inferred",
     ]
-    assert result["vertebrae"][1]["corners"] == BOX.tolist()
-    assert result["discs"][0] == {"level": "L4-L5", "center": [2.5, -2.0, 45.0]}
+    assert to_json(UNMEASURED)["vertebrae"][1]["corners"] == BOX.tolist()
+    assert result["vertebrae"][1]["corners"] == [
+        result["vertebrae"][1]["outline"]["sagittal"][n] for n in (0, 2, 3, 5)
+    ]
+    assert (result["discs"][0]["level"], result["discs"][0]["center"]) == ("L4-L5", [2.5, -2.0, 45.0])
     assert list(result["measures"]) == ["L4", "L5", "S1", "S2", "#5"]
     assert result["corrections"] == [{"level": "L4", "was": "L1", "center": list(CENTERS[0])}]
     assert set(result["scan"]) > {"name", "fingerprint", "shape", "voxel_to_lps", "series", "warnings"}
@@ -83,13 +88,17 @@ def test_a_result_saved_by_a_windows_editor_opens(tmp_path):
 def test_measures_follow_the_name():
     assert SPINE["S1"].measures["trabecular_hu"] == 150
     assert SPINE["S2"].measures["trabecular_hu"] is None
-    assert renumber(SPINE, {"S2": "S1"})["S1"].measures == FOUND["L4"].measures
+    ungraded = {"height_loss": None, "deformity_grade": None}
+    assert renumber(SPINE, {"S2": "S1"})["S1"].measures == FOUND["L4"].measures | ungraded
 
 
 def test_a_centre_moved_in_the_file_loses_its_measures_until_it_is_measured_again(tmp_path):
     moved = edited(lambda bodies: bodies[2].update(center=[4, 1, 4]), tmp_path)
     assert moved["L3"].voxel == pytest.approx(SCAN.grid.to_voxel((4, 1, 4)))
-    assert {key for key, value in moved["L3"].measures.items() if value} == {"trabecular_note"}
+    assert {key for key, value in moved["L3"].measures.items() if value} == {
+        "trabecular_note",
+        "outline_note",
+    }
     assert "L3 are empty" in moved.notes[0]
     measured = renumber(moved, scan=SCAN)
     assert measured["L3"].measures["slice_index"] == FOUND["L3"].measures["slice_index"] + 2

@@ -51,8 +51,8 @@ def to_json(spine: Spine, origin: str | None = None, files: dict[str, str] | Non
         for key in ("corners", "series", "outline"):
             if vertebra[key] is None:
                 del vertebra[key]
-        if "outline" in vertebra and vertebra["outline"]["coronal"] is None:
-            del vertebra["outline"]["coronal"]
+        if "outline" in vertebra:
+            vertebra["outline"] = {plane: points for plane, points in vertebra["outline"].items() if points}
     document["edits"] = [{k: v for k, v in edit.items() if v is not None} for edit in document["edits"]]
     return document
 

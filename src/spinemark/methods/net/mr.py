@@ -6,6 +6,7 @@ from spinemark.anatomy import REGULAR_LEVELS, SACRAL
 from spinemark.candidates import Candidates
 from spinemark.methods.net import layout, runtime
 from spinemark.model import Model
+from spinemark.observations import Pose
 from spinemark.resampling import oriented, rescaled
 from spinemark.scan import Scan
 
@@ -15,6 +16,10 @@ _VOTE_REACH_MM = np.array([25.0, 9.0, 7.0])
 _MOST_VOTES, _MOST_CANDIDATES = 12_000, 60
 """Enough for a whole spine in a stack of 15 slices."""
 _MARGIN = 8
+_CHILD_SIZE = 0.65
+"""A child's neck is finer than the network resolves. At this size it gets a second look."""
+_CLEAR_PRESENCE, _FEWEST_CLEAR = 6.0, 3
+"""Nearly every body of an adult is seen as clearly as this, so that adults need one look only."""
 _TAPER_A_LOGIT = 0.05
 """About the network's error in a taper."""
 
@@ -25,11 +30,18 @@ class MrDetector:
 
     def detect(self, scan: Scan) -> Candidates:
         stack = oriented(scan)
-        step_mm = layout.SLICE_STEP_MM if stack.grid.shape[0] > 1 else stack.grid.spacing_mm[0]
-        stack = rescaled(stack, (step_mm, layout.SLICE_MM, layout.SLICE_MM))
+        found = self._look(stack, 1.0)
+        if not _is_clear(found) and _is_clear(closer := self._look(stack, _CHILD_SIZE)):
+            return closer
+        return found
+
+    def _look(self, stack: Scan, size: float) -> Candidates:
+        """At a patient of this size, magnified to an adult's."""
+        step_mm = size * layout.SLICE_STEP_MM if stack.grid.shape[0] > 1 else stack.grid.spacing_mm[0]
+        stack = rescaled(stack, (step_mm, size * layout.SLICE_MM, size * layout.SLICE_MM))
         cells = self._cells(stack)
-        # Rows: across the stack, backward and upward, each 1 mm long.
-        axes = stack.voxel_to_lps[:3, :3].T / stack.grid.spacing_mm[:, None]
+        # Rows: across the stack, backward and upward, each as long as an adult's mm.
+        axes = size * stack.voxel_to_lps[:3, :3].T / stack.grid.spacing_mm[:, None]
 
         centers, presence, bodies = _elected(stack, cells, layout.BODY, layout.OFFSET, axes)
         if not len(centers):
@@ -43,6 +55,7 @@ class MrDetector:
             landmarks=_landmarks(bodies),
             corners_lps=_corners(centers, bodies[:, layout.BOX], axes),
             discs_lps=discs,
+            pose=Pose(size=size),
             doubts=runtime.flip_doubts(bodies, presence),
         )
 
@@ -58,6 +71,10 @@ class MrDetector:
         return np.moveaxis(np.concatenate(outputs), 1, -1)
 
 
+def _is_clear(found: Candidates) -> bool:
+    return np.count_nonzero(found.presence >= _CLEAR_PRESENCE) >= _FEWEST_CLEAR
+
+
 def _elected(
     stack: Scan, cells: np.ndarray, logit: int, offset: slice, axes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -70,7 +87,7 @@ def _elected(
     free = min(offset.stop - offset.start, 3 if stack.grid.shape[0] > 1 else 2)
     votes = stack.grid.to_lps(np.c_[indices[:, 0], pixels])
     votes += layout.OFFSET_UNIT_MM * voters[:, offset][:, -free:] @ axes[-free:]
-    weights, best = runtime.elect(votes / _VOTE_REACH_MM, voters[:, logit])
+    weights, best = runtime.elect(votes / (np.linalg.norm(axes[0]) * _VOTE_REACH_MM), voters[:, logit])
     order = np.argsort(-(weights @ votes)[:_MOST_CANDIDATES, 2])
     order = order[(stack.grid.depth_mm(weights[order] @ votes)[:, 1:] > 0).all(1)]
     return weights[order] @ votes, runtime.presence(best[order]), weights[order] @ voters

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-_HALF_BODY = (0.36, 0.5, 0.5)
+_HALF_BODY = (0.39, 0.5, 0.5)
 """Half a body's height, depth and width, as shares of the gap between centres."""
 
 

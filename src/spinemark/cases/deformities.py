@@ -132,4 +132,4 @@ def _warped(scan: Scan, plane: int, to_source: PlaneMap, lower_end_mm: float = 0
 
     affine = scan.voxel_to_lps.copy()
     affine[2, 3] += lowest * spacing[1]
-    return scan.with_voxels(np.moveaxis(voxels, 2, 1 - plane), affine)
+    return Scan(np.moveaxis(voxels, 2, 1 - plane), affine, scan.modality)

@@ -1,4 +1,7 @@
-"""Made cases that show the same anatomy otherwise: cropped, turned, scaled or in thicker slices."""
+"""Made cases that show the same anatomy otherwise: cropped, turned, scaled or in thicker slices.
+
+A view with other edges is a scan of its own, since a body is judged cut by the edges of its source.
+"""
 
 from dataclasses import replace
 
@@ -8,6 +11,7 @@ from numpy.typing import ArrayLike
 from spinemark.cases.case import Case
 from spinemark.centerline import local_gaps_mm
 from spinemark.resampling import block, coarsened, oriented
+from spinemark.scan import Scan
 
 
 def cropped(case: Case, low_lps: ArrayLike, high_lps: ArrayLike) -> Case:
@@ -19,7 +23,8 @@ def cropped(case: Case, low_lps: ArrayLike, high_lps: ArrayLike) -> Case:
         scan.grid.nearest_voxels(np.where(np.eye(3, dtype=bool), corner, middle)).diagonal()
         for corner in np.clip([low_lps, high_lps], -1e6, 1e6)
     )
-    scan = block(scan, first, last + 1)
+    part = block(scan, first, last + 1)
+    scan = Scan(part.voxels, part.voxel_to_lps, part.modality)
     return replace(case, scan=scan, labels=case.labels.kept(scan.grid.contains))
 
 
@@ -47,7 +52,7 @@ def transformed(case: Case, matrix: np.ndarray) -> Case:
     pivot = case.labels.centers_lps.mean(axis=0)
     move = np.eye(4)
     move[:3, :3], move[:3, 3] = matrix, pivot - matrix @ pivot
-    scan = case.scan.with_voxels(case.scan.voxels, move @ case.scan.voxel_to_lps)
+    scan = Scan(case.scan.voxels, move @ case.scan.voxel_to_lps, case.scan.modality)
     return replace(case, scan=scan, labels=case.labels.moved(lambda p: (p - pivot) @ matrix.T + pivot))
 
 

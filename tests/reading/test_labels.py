@@ -93,6 +93,12 @@ def test_a_real_lml_file(data):
     assert labels.centers_lps[0] == pytest.approx([72.95, 54.6734, 240])
 
 
+def test_a_placed_point_is_kept_however_its_state_is_spelled(tmp_path):
+    points = [point | {"positionStatus": " Defined"} for point in POINTS]
+    markups = [MARKUPS["markups"][0] | {"controlPoints": points}]
+    assert read_labels(written(tmp_path, {"markups": markups}, "a.mrk.json"), GRID).levels == ("T12", "L1")
+
+
 def test_slicer_markups_in_ras_with_points_that_are_not_vertebrae(tmp_path):
     others = [{"label": name, "position": [0, 0, 0]} for name in ("#3", "F-1", "L4-L5", "L4/5", "disc L2")]
     unplaced = {"label": "L2", "position": "", "positionStatus": "undefined"}

@@ -15,6 +15,8 @@ from spinemark.reading.documents import read_json
 from spinemark.reading.masks import SCHEMES
 from spinemark.scan import Grid
 
+_UNPLACED = ("undefined", "preview", "missing")
+"""The states in which 3D Slicer stores a point that has no position."""
 _LEVEL_IN_NAME = re.compile(r"(?<![A-Z0-9])([CTLS]|TH)0?(\d{1,2})(?![0-9])")
 _AXIS_CODES = "RLAPIS"
 _VERSE_COCCYX = 27
@@ -134,7 +136,7 @@ def _placed_points(document: dict[str, Any]) -> Iterator[tuple[str, np.ndarray]]
             raise LabelError("Its points are not in LPS or RAS millimetres.")
         to_lps = np.array([-1, -1, 1] if system == "RAS" else [1, 1, 1])
         for point in objects_of(markup.get("controlPoints", []), '"controlPoints"'):
-            if point.get("positionStatus", "defined") == "defined":
+            if str(point.get("positionStatus")).strip().lower() not in _UNPLACED:
                 name = str(point.get("label", ""))
                 yield name, to_lps * point_of(point.get("position"), f"The position of {name!r:.40}")
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import spinemark
-from spinemark.cases import load_case, views
+from spinemark.cases import deformities, load_case, views
 from spinemark.reading.manifest import read_manifest
 from spinemark.resampling import oriented
 from spinemark.scan import Scan
@@ -166,6 +166,11 @@ def test_a_ct_squeezed_into_a_window_is_named_and_doubted(locator, real, top, mo
     spine = locator.locate(image, modality=modality)
     assert (spine.modality, "not_hounsfield" in codes(spine)) == ("CT", True)
     assert is_right(spine, case)
+
+
+def test_a_last_body_without_ribs_is_not_passed_as_t12(locator, real):
+    case = deformities.with_level_dropped(real("lidc-idri-0003"), "T10")
+    assert locator.locate(case.scan).status == "review"
 
 
 @pytest.mark.parametrize("axis", [0, 2], ids=["side by side", "end to end"])

@@ -111,6 +111,9 @@ def _contradiction(shows: Landmarks, name: str, modality: Modality) -> str | Non
         against["seems to bear no rib" if ribbed else "seems to bear a rib"] = (
             -shows.rib if ribbed else shows.rib
         )
+    if modality is Modality.CT and name == "T12" and shows.rib < 0:
+        # Only its rib tells T12 from the L1 of a spine with 11 pairs, so even odds are not enough.
+        return "seems to bear no rib"
     look = max(against, key=against.__getitem__)
     return look if against[look] > _CONTRADICTS else None
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
-from scipy.interpolate import RBFInterpolator
 
 from spinemark.observations import Point
 from spinemark.resampling import oriented, sample
@@ -117,6 +116,8 @@ def _surface(
     knots, depths = np.vstack([knots, beyond]), np.append(depths, depths[ends])
     knots = np.vstack([knots + np.array([side_mm, 0]) for side_mm in (-70, 0, 70)])
     coarse = lattice(view.width // _SPLINE_STEP_PX + 1, height // _SPLINE_STEP_PX + 1)
+    from scipy.interpolate import RBFInterpolator  # Slow to import, and only a picture needs it.
+
     spline = RBFInterpolator(knots, np.tile(depths, 3), kernel="thin_plate_spline", smoothing=_SPLINE_SLACK)
     depth = spline(coarse.reshape(-1, 2)).reshape(coarse.shape[:2])
     depth = np.asarray(Image.fromarray(depth.astype(np.float32)).resize(size, Image.Resampling.BILINEAR))

@@ -72,7 +72,7 @@ class MrDetector:
 
 
 def _is_clear(found: Candidates) -> bool:
-    return np.count_nonzero(found.presence >= _CLEAR_PRESENCE) >= _FEWEST_CLEAR
+    return int(np.count_nonzero(found.presence >= _CLEAR_PRESENCE)) >= _FEWEST_CLEAR
 
 
 def _elected(

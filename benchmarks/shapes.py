@@ -14,9 +14,8 @@ import numpy as np
 
 from spinemark import Locator
 from spinemark.cases import deformities, load_case
-from spinemark.evaluation.shapes import score_shapes, shape_figures
+from spinemark.evaluation.shapes import labelled_plates, score_shapes, shape_figures
 from spinemark.morphometry.curves import angles
-from spinemark.morphometry.plates import Plates
 from spinemark.observations import Pose
 from spinemark.reading.manifest import read_manifest
 from spinemark.training.corpus import in_split
@@ -46,16 +45,8 @@ def cobb_errors(cases, locator, rng):
             continue
         for degrees in (20, 35, 50):
             made = deformities.bent(case, rng, degrees)
-            plates = [
-                None
-                if v.outline_lps is None
-                else Plates(v.outline_lps[:3], v.outline_lps[:2:-1], v.coronal_lps)
-                for v in made.labels.vertebrae
-            ]
-            true, found = (
-                angles(plates, made.labels.levels, Pose()).cobb,
-                locator.locate(made.scan).angles.cobb,
-            )
+            true = angles(labelled_plates(made.labels), made.labels.levels, Pose()).cobb
+            found = locator.locate(made.scan).angles.cobb
             yield abs(max((c.degrees for c in true), default=0) - max((c.degrees for c in found), default=0))
 
 

@@ -92,13 +92,17 @@ class Grid:
         voxels = self.to_voxel(points_lps)
         return np.minimum(voxels + 0.5, np.subtract(self.shape, 0.5) - voxels) * self.spacing_mm
 
+    def axis_across(self, patient_axis: int) -> int:
+        """The array's axis that runs most nearly along one of the patient's."""
+        return int(np.argmax(np.abs(self.voxel_to_lps[patient_axis, :3]) / self.spacing_mm))
+
     def claim_mm(self, points_lps: ArrayLike) -> np.ndarray:
         """How far from the top or bottom of the image points (..., 3) lie, (...). Negative outside it.
 
         Of stations that overlap, a point belongs to the one whose claim is greatest.
         """
         depths = self.depth_mm(points_lps)
-        upward = np.abs(self.voxel_to_lps[2, :3] / self.spacing_mm).argmax()
+        upward = self.axis_across(2)
         return np.where(depths.min(axis=-1) >= 0, depths[..., upward], depths.min(axis=-1))
 
     def contains(self, points_lps: ArrayLike) -> np.ndarray:

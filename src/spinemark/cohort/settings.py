@@ -53,8 +53,8 @@ class Settings:
         for each in [kind] if kind else Modality:
             with suppress(ScanError):
                 digests[each.value] = locator.model_for(each).digest
-        if path and Model.load(path).method == OUTLINE:
-            outline = Model.load(path).digest
+        if path and (own := Model.load(path)).method == OUTLINE:
+            outline = own.digest
         if not digests:
             raise UsageError(f"This {locator.method} model does not work on {kind}.")
         return cls(

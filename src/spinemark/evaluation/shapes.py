@@ -9,6 +9,7 @@ from spinemark.labels import Labels
 from spinemark.metrics import sitting_on
 from spinemark.morphometry import collapse
 from spinemark.morphometry.plates import Plates, turn_degrees
+from spinemark.numbering.vertebrae import SLIGHT_LEVELS
 from spinemark.spine import Spine
 
 CLEAR_LOSS = 0.3
@@ -25,13 +26,17 @@ class ShapeScore:
     angle_errors_degrees: tuple[float, ...] = ()
 
 
-def score_shapes(spine: Spine | None, labels: Labels) -> Iterator[ShapeScore]:
-    """By the body that a prediction sits on, whatever it is called."""
-    labels = labels if labels.vertebrae else labels.as_guessed()
-    truths = [
+def labelled_plates(labels: Labels) -> list[Plates | None]:
+    return [
         None if v.outline_lps is None else Plates(v.outline_lps[:3], v.outline_lps[:2:-1], v.coronal_lps)
         for v in labels.vertebrae
     ]
+
+
+def score_shapes(spine: Spine | None, labels: Labels) -> Iterator[ShapeScore]:
+    """By the body that a prediction sits on, whatever it is called."""
+    labels = labels if labels.vertebrae else labels.as_guessed()
+    truths = labelled_plates(labels)
     predicted = {sitting_on(vertebra, labels): vertebra for vertebra in spine or ()}
     for level, truth, measures in zip(
         labels.levels, truths, collapse.heights(truths, labels.levels), strict=True
@@ -55,7 +60,9 @@ def score_shapes(spine: Spine | None, labels: Labels) -> Iterator[ShapeScore]:
 
 def shape_figures(scores: Sequence[ShapeScore], spines: Sequence[Spine]) -> dict[str, float | None]:
     """A collapsed body that got no outline or no grade counts as missed."""
-    whole = [v for spine in spines for v in spine if not (v.at_edge or v.inferred or v.level in ("C1", "S2"))]
+    whole = [
+        v for spine in spines for v in spine if not (v.at_edge or v.inferred or v.level in SLIGHT_LEVELS)
+    ]
     heights = [error for each in scores for error in each.height_errors_mm]
     angles = [error for each in scores for error in each.angle_errors_degrees]
     graded = [(each.true_loss, (each.grade or 0) >= 2) for each in scores if each.true_loss is not None]

@@ -53,7 +53,7 @@ def extract(spine: Spine, scan: Scan, levels: str) -> Scan:
     if len(ends) == 1:
         axis = _slice_axis(scan.grid, scan.modality)
     else:
-        axis = axis_across(scan.grid, _SUPERIOR)
+        axis = scan.grid.axis_across(_SUPERIOR)
         # Half a gap reaches the disc's middle. The rest takes in the rim of a tilted endplate.
         points += [
             points[0] + 0.65 * body_axis(spine, min(ends)),
@@ -71,8 +71,4 @@ def extract(spine: Spine, scan: Scan, levels: str) -> Scan:
 
 def _slice_axis(grid: Grid, modality: Modality) -> int:
     """CT is read in axial slices, and our MR in sagittal ones, however the file stores them."""
-    return axis_across(grid, _SUPERIOR if modality is Modality.CT else _LEFT)
-
-
-def axis_across(grid: Grid, patient_axis: int) -> int:
-    return int(np.argmax(np.abs(grid.voxel_to_lps[patient_axis, :3]) / grid.spacing_mm))
+    return grid.axis_across(_SUPERIOR if modality is Modality.CT else _LEFT)

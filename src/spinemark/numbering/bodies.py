@@ -41,5 +41,5 @@ def leave_the_array(bodies: Bodies, seen: Observations) -> np.ndarray:
     grid = seen.scan.grid
     depths = grid.depth_mm(extremes_lps(centers_of(bodies)))
     if seen.modality is Modality.MR:
-        depths = np.delete(depths, np.abs(grid.voxel_to_lps[0, :3] / grid.spacing_mm).argmax(), axis=2)
+        depths = np.delete(depths, grid.axis_across(0), axis=2)
     return depths.min(axis=(1, 2)) < 0

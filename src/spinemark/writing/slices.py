@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from spinemark.measures.levels import Levels
-from spinemark.measures.slices import axis_across
 from spinemark.reading.tables import read_table
 from spinemark.scan import Modality, Scan
 from spinemark.spine import Spine
@@ -41,7 +40,7 @@ def _images_of(scan: Scan) -> Iterator[_Row]:
             yield row | (placed if image.same_frame else dict.fromkeys(placed) | {"note": _OTHER_FRAME})
     elif scan.modality is Modality.CT:
         grid = scan.source.grid
-        axis = axis_across(grid, patient_axis=2)
+        axis = grid.axis_across(patient_axis=2)
         normal, middle = np.linalg.inv(grid.voxel_to_lps[:3, :3])[axis], (np.array(grid.shape) - 1) / 2
         for index in range(grid.shape[axis]):
             middle[axis] = index

@@ -124,14 +124,16 @@ class Export:
             ]
             return stations_of(best, usable)
         named = list(dict.fromkeys(self._best(part, modality) for part in series.split(STATION_SEPARATOR)))
-        if len(stations_of(named[0], named)) < len(named):
+        stations = stations_of(named[0], named)
+        if len(stations) < len(named):
             raise ScanError(f"The series {series} are not sagittal MR stations that continue one another.")
-        return stations_of(named[0], named)
+        return stations
 
     def read(self, series: str | None = None, modality: Modality | None = None) -> Volume:
         stacks = self.choose(series, modality)
         axial = tuple(axial_images(self.frames, stacks[0]))
-        volumes = [self._read(stack, self._notes(stacks), axial) for stack in stacks]
+        notes = self._notes(stacks)
+        volumes = [self._read(stack, notes, axial) for stack in stacks]
         return volumes[0] if len(volumes) == 1 else joined(volumes, self.name)
 
     def _best(self, series: str | None, modality: Modality | None) -> Stack:

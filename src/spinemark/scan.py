@@ -15,7 +15,8 @@ from spinemark.errors import ScanError, UsageError
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
-    from pydicom import Dataset
+
+    from spinemark.dicom_images import DicomSeries
 
 AIR_HU = -1000.0
 DOUBTFUL_UNITS = ("not_hounsfield", "modality_guessed", "modality_overruled")
@@ -74,6 +75,21 @@ class Grid:
         """The centres of the eight corner voxels, (8, 3)."""
         return self.to_lps(list(itertools.product(*[(0, n - 1) for n in self.shape])))
 
+    def squared(self) -> Grid:
+        """A grid without shear that holds this one. A tilted gantry's slices keep their planes in it."""
+        directions, lengths = np.linalg.qr(self.voxel_to_lps[:3, :3])
+        affine = self.voxel_to_lps.copy()
+        affine[:3, :3] = directions * lengths.diagonal()
+        return Grid(self.shape, affine).reaching(self.corners_lps)
+
+    def reaching(self, points_lps: np.ndarray) -> Grid:
+        """The grid that goes on from this one just as far as some points (n, 3)."""
+        indices = self.to_voxel(points_lps)
+        low, high = np.rint([indices.min(axis=0), indices.max(axis=0)]).astype(int)
+        affine = self.voxel_to_lps.copy()
+        affine[:3, 3] = self.to_lps(low)
+        return Grid(tuple(high - low + 1), affine)
+
     def to_lps(self, voxels: ArrayLike) -> np.ndarray:
         """Fractional array indices (..., 3) to patient points (..., 3)."""
         return np.asarray(voxels, float) @ self.voxel_to_lps[:3, :3].T + self.voxel_to_lps[:3, 3]
@@ -108,44 +124,6 @@ class Grid:
     def contains(self, points_lps: ArrayLike) -> np.ndarray:
         """Which of the points (..., 3) lie in the image, (...)."""
         return self.depth_mm(points_lps).min(axis=-1) >= 0
-
-
-@dataclass(frozen=True, eq=False)
-class DicomSlice:
-    """One image of a series, as a report refers to it. `frame` counts from 1 in a multi-frame file."""
-
-    header: Dataset = field(repr=False)
-    position_lps: np.ndarray
-    frame: int | None = None
-    tube_voltage_kv: float | None = None
-    contrast_given: bool | None = None
-    """None where the header does not say."""
-
-
-@dataclass(frozen=True, eq=False)
-class AxialImage:
-    """An axial image of any series in the study."""
-
-    series_uid: str
-    series_number: int | None
-    instance_uid: str
-    instance_number: int | None
-    frame: int | None
-    middle_lps: np.ndarray
-    normal: np.ndarray
-    same_frame: bool
-    """It shares the scan's frame of reference. Otherwise its place says nothing of its level."""
-
-
-@dataclass(frozen=True, eq=False)
-class DicomSeries:
-    """The images that a scan was built from, in the order of the source grid's last axis."""
-
-    uid: str
-    slices: tuple[DicomSlice, ...] = field(repr=False)
-    axial_images: tuple[AxialImage, ...] = field(default=(), repr=False)
-    is_spectral: bool = False
-    """A CT that was computed for another energy or material, such as a virtual non-contrast one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -186,7 +164,8 @@ class Scan:
         source: Source | None = None,
         doubts: tuple[Doubt, ...] = (),
     ) -> None:
-        voxels = np.asarray(voxels)
+        # NumPy cannot see a PyTorch tensor that lies on a GPU or carries gradients.
+        voxels = np.asarray(voxels.detach().cpu() if hasattr(voxels, "detach") else voxels)
         grid = Grid(voxels.shape, np.asarray(voxel_to_lps))
         object.__setattr__(self, "voxels", voxels)
         object.__setattr__(self, "grid", grid)

@@ -7,10 +7,11 @@ from hypothesis import strategies as st
 from pydicom import Dataset
 from pydicom.uid import CTImageStorage, EnhancedCTImageStorage
 
+from spinemark.dicom_images import DicomSeries, DicomSlice, StudyImage
 from spinemark.doubts import Doubt, Scope
 from spinemark.numbering import resolve, wishes
 from spinemark.observations import Body, GivenCount, Observations, ScanRecord, point
-from spinemark.scan import AxialImage, DicomSeries, DicomSlice, Scan, Source
+from spinemark.scan import Scan, Source
 
 LUMBAR_RUN = ("L1", "L2", "L3", "L4", "L5")
 CENTERS = tuple((2.0 + n, -3.0 + 2 * n, 60.0 - 30 * n) for n in range(5))
@@ -74,8 +75,26 @@ def as_dicom(scan, *, frames=False, **elements):
             | elements
         )
         images.append(DicomSlice(header, scan.grid.to_lps((0, 0, k)), k + 1 if frames else None))
-    axial = (AxialImage("1.2.3.4", 1, "1.2.3.4.0", 1, None, np.zeros(3), np.array([0, 0, 1.0]), True),)
-    source = replace(scan.source, dicom=DicomSeries("1.2.3.4", tuple(images), axial))
+    spacing = scan.grid.spacing_mm
+    planes = tuple(
+        StudyImage(
+            series="1.2.3.4",
+            series_uid="1.2.3.4",
+            series_number=1,
+            class_uid=image.header.SOPClassUID,
+            instance_uid=image.header.SOPInstanceUID,
+            instance_number=image.header.InstanceNumber,
+            frame=image.frame,
+            size=scan.grid.shape[:2],
+            origin_lps=tuple(image.position_lps.tolist()),
+            orientation=tuple((scan.voxel_to_lps[:3, :2] / spacing[:2]).T.ravel().tolist()),
+            pixel_mm=tuple(spacing[:2].tolist()),
+            step_mm=float(spacing[2]),
+            content=image.header.SOPInstanceUID.encode,
+        )
+        for image in images
+    )
+    source = replace(scan.source, dicom=DicomSeries("1.2.3.4", tuple(images), planes))
     return Scan(scan.voxels, scan.voxel_to_lps, scan.modality, source)
 
 

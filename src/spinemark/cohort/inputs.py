@@ -7,7 +7,7 @@ from spinemark.errors import ScanError, UsageError
 from spinemark.files import file_stem
 from spinemark.reading.inputs import find_scans, signature_of
 from spinemark.reading.manifest import read_manifest
-from spinemark.reading.names import VOLUME_SUFFIXES, has_suffix
+from spinemark.reading.names import VOLUME_SUFFIXES, has_suffix, is_volume
 from spinemark.scan import Modality
 from spinemark.store import STATE
 from spinemark.writing import is_output
@@ -37,7 +37,7 @@ class Input:
 
     @property
     def is_dicom(self) -> bool:
-        return not has_suffix(self.path, VOLUME_SUFFIXES)
+        return not is_volume(self.path)
 
 
 def list_inputs(source: Path, output: Path) -> list[Input]:

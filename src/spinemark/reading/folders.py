@@ -1,4 +1,4 @@
-"""The files in a folder or a zip archive. An archive is read in place, never unpacked."""
+"""The files in a folder or a zip archive. An archive's members are read in place."""
 
 import os
 import zipfile
@@ -21,10 +21,27 @@ class File:
     """What to call it. For a member of an archive, nothing is at this path."""
     size: int
     open: Callable[[], IO[bytes]]
+    member: tuple[Path, str] | None = None
+    """Its archive, and its name there."""
 
     @classmethod
     def on_disk(cls, path: Path) -> "File":
-        return cls(path, path.stat().st_size, lambda: path.open("rb"))
+        return cls(path, path.stat().st_size, partial(path.open, "rb"))
+
+    @property
+    def content(self) -> Callable[[], bytes]:
+        """Reads it whole, even after its archive has been closed."""
+        return partial(_member_content, *self.member) if self.member else partial(_content, self.open)
+
+
+def _content(opener: Callable[[], IO[bytes]]) -> bytes:
+    with opener() as stream:
+        return stream.read()
+
+
+def _member_content(archive: Path, name: str) -> bytes:
+    with zipfile.ZipFile(archive) as opened:
+        return opened.read(name)
 
 
 def is_hidden(name: str) -> bool:
@@ -80,7 +97,12 @@ def _members(archive: zipfile.ZipFile, path: Path) -> list[File]:
     if any(member.flag_bits & 1 for member in members):
         raise ScanError(f"{path} is protected by a password. Unpack it first.")
     return [
-        File(Path(f"{path}/{member.filename}"), member.file_size, partial(archive.open, member))
+        File(
+            Path(f"{path}/{member.filename}"),
+            member.file_size,
+            partial(archive.open, member),
+            (path, member.filename),
+        )
         for member in members
         if not member.filename.endswith("/") and not any(map(is_hidden, PurePosixPath(member.filename).parts))
     ]

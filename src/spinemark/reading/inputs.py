@@ -10,7 +10,7 @@ from pathlib import Path
 
 from spinemark.errors import ScanError
 from spinemark.reading.folders import is_hidden, walk
-from spinemark.reading.names import VOLUME_SUFFIXES, has_suffix, stem_of
+from spinemark.reading.names import PAIR_SUFFIXES, has_suffix, is_dicomdir, is_volume, other_of_pair, stem_of
 from spinemark.reading.studies import Part, StudyIndex, digest, signature_of_files
 
 _log = logging.getLogger(__name__)
@@ -61,8 +61,10 @@ def find_scans(
         for path in (parent / name for name in names):
             if has_suffix(path, _NEVER_DICOM) or (skip and skip(path)):
                 continue
-            if not has_suffix(path, (*VOLUME_SUFFIXES, ".zip")):
+            if not (is_volume(path) or has_suffix(path, ".zip")):
                 others.append(path)
+            elif has_suffix(path, (".img", ".img.gz")):
+                continue  # Its header stands for the pair.
             elif _MASK_NAME.search(stem_of(path).lower()) or place.name.lower() in _MASK_FOLDERS:
                 masks.append(path)
             else:
@@ -85,15 +87,18 @@ def find_scans(
 
 def signature_of(path: Path) -> str:
     """A digest of the names, sizes and times of the files that `read_scan(path)` depends on."""
+    path = path.parent if is_dicomdir(path) else path
     if path.is_dir():
         files = [parent / name for parent, names in walk(path) for name in names]
     elif has_suffix(path, (".mhd", ".nhdr")):
         files = [path, *(path.with_name(stem_of(path) + suffix) for suffix in _DETACHED_SUFFIXES)]
-    elif has_suffix(path, (*VOLUME_SUFFIXES, ".zip")) or not path.exists():
+    elif has_suffix(path, PAIR_SUFFIXES) and is_volume(path):
+        files = [path, other_of_pair(path)]
+    elif is_volume(path) or has_suffix(path, ".zip") or not path.exists():
         files = [path]
     else:
         files = sorted(file for file in path.parent.iterdir() if not is_hidden(file.name) and file.is_file())
-    skipped = () if has_suffix(path, VOLUME_SUFFIXES) else _NEVER_DICOM
+    skipped = () if is_volume(path) else _NEVER_DICOM
     return signature_of_files(file for file in files if not has_suffix(file, skipped))
 
 

@@ -9,6 +9,7 @@ from spinemark.anatomy import CERVICAL, LEVELS, LUMBAR, REGULAR_LEVELS, THORACIC
 from spinemark.errors import LabelError, ScanError, UsageError
 from spinemark.reading.names import VOLUME_SUFFIXES, has_suffix, stem_of
 from spinemark.reading.scans import read_volume
+from spinemark.reading.volume import NO_ORIENTATION
 from spinemark.scan import Grid
 
 _VERSE = {number: level for level, number in VERSE_NUMBERS.items()}
@@ -68,8 +69,8 @@ def _label_image(path: Path) -> tuple[Grid, np.ndarray]:
         grid = volume.grid(path)
     except ScanError as error:
         raise LabelError(str(error)) from error
-    if volume.doubts:
-        raise LabelError(f"{path} cannot be placed in the patient. {volume.doubts[0].text}")
+    if NO_ORIENTATION in volume.doubts:
+        raise LabelError(f"{path} cannot be placed in the patient. {NO_ORIENTATION.text}")
     if volume.voxels.dtype == np.uint8:
         return grid, volume.voxels
     voxels = np.empty(grid.shape, np.uint8, order="F")

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from spinemark.reading.limits import check_extent, check_shape
+from spinemark.dicom_images import DicomSeries
+from spinemark.reading.limits import check_grid
 from spinemark.reading.volume import Volume
 from spinemark.resampling import around, sample
-from spinemark.scan import DicomSeries, Grid, Modality, Scan, Source
+from spinemark.scan import Modality, Scan, Source
 
 STATION_SEPARATOR = "+"
 _FEWEST_SHARED_VOXELS = 500
@@ -19,9 +20,8 @@ def joined(stations: Sequence[Volume], name: object) -> Volume:
     They are not moved to fit one another: every point stays where its own series has it.
     """
     scans = [Scan(station.voxels, station.voxel_to_lps, Modality.MR) for station in stations]
-    grid = _spanning(scans[-1].grid, np.concatenate([scan.grid.corners_lps for scan in scans]))
-    check_shape(grid.shape, name)
-    check_extent(grid, name)
+    grid = scans[-1].grid.reaching(np.concatenate([scan.grid.corners_lps for scan in scans]))
+    check_grid(grid, name)
 
     gains = np.cumprod([1.0, *map(_gain, scans, scans[1:])])
     voxels = np.zeros(grid.shape, np.float32, order="F")
@@ -43,19 +43,11 @@ def joined(stations: Sequence[Volume], name: object) -> Volume:
         DicomSeries(
             STATION_SEPARATOR.join(each.uid for each in series),
             tuple(image for each in series for image in each.slices),
-            series[0].axial_images,
+            series[0].study_images,
+            others=series[0].others,
         ),
         stations=tuple(Source(scan.grid, dicom=each) for scan, each in zip(scans, series, strict=True)),
     )
-
-
-def _spanning(like: Grid, points_lps: np.ndarray) -> Grid:
-    """The grid that goes on from another as far as some points."""
-    indices = like.to_voxel(points_lps)
-    low, high = np.rint([indices.min(axis=0), indices.max(axis=0)]).astype(int)
-    affine = like.voxel_to_lps.copy()
-    affine[:3, 3] = like.to_lps(low)
-    return Grid(tuple(high - low + 1), affine)
 
 
 def _gain(upper: Scan, lower: Scan) -> float:

@@ -1,7 +1,11 @@
 """Reading a scan, whatever it is stored as."""
 
 import os
+import shutil
 import sys
+import tempfile
+import zipfile
+import zlib
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -13,12 +17,16 @@ from spinemark.doubts import Doubt, Scope
 from spinemark.errors import LabelError, ScanError, UsageError
 from spinemark.reading import names
 from spinemark.reading.documents import read_json
-from spinemark.reading.limits import check_extent
+from spinemark.reading.folders import files_in
+from spinemark.reading.limits import check_grid
 from spinemark.reading.modality import judge, sample_of, unhandled
 from spinemark.reading.volume import Volume, reporting_failure, rescaled
 from spinemark.scan import AIR_HU, Modality, Scan, Source
 
 _LOWEST_HU = -1024
+_HEADER_SUFFIXES = tuple(suffix for suffix in names.VOLUME_SUFFIXES if not suffix.startswith(".img"))
+_MOST_FILES_OF_A_VOLUME = 6
+"""An archive with more is a DICOM export, which may have a converted volume in it too."""
 
 
 def read_scan(source: Any, *, modality: Modality | str | None = None, series: str | None = None) -> Scan:
@@ -61,8 +69,11 @@ def read_volume(
 ) -> Volume:
     """The voxels as the file has them. `series` and `modality` steer the choice within a DICOM study."""
     with reporting_failure(names.name_of(source)):
-        if isinstance(source, Path) and source.is_file() and names.has_suffix(source, names.VOLUME_SUFFIXES):
-            return _read_volume_file(source, series)
+        if isinstance(source, Path) and source.is_file():
+            if names.is_volume(source):
+                return _read_volume_file(source, series)
+            if names.is_zip(source) and (volume := _read_zipped_volume(source, series)):
+                return volume
         from spinemark.reading.dicom.export import open_export
 
         with open_export(source) as export:
@@ -83,6 +94,24 @@ def _read_volume_file(path: Path, series: str | None) -> Volume:
 
         volume = read_itk(path)
     return replace(volume, modality=volume.modality or _sidecar_modality(path))
+
+
+def _read_zipped_volume(archive: Path, series: str | None) -> Volume | None:
+    """The one volume of an archive that holds nothing else but its data, a sidecar or notes."""
+    with files_in(archive) as files, tempfile.TemporaryDirectory() as folder:
+        volumes = [file for file in files if names.has_suffix(file.path, _HEADER_SUFFIXES)]
+        if len(volumes) != 1 or len(files) > _MOST_FILES_OF_A_VOLUME:
+            return None
+        beside = [file for file in files if file.path.parent == volumes[0].path.parent]
+        try:
+            for file in beside:
+                with file.open() as packed, Path(folder, file.path.name).open("wb") as unpacked:
+                    shutil.copyfileobj(packed, unpacked)
+            return _read_volume_file(Path(folder, volumes[0].path.name), series)
+        except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+            raise ScanError(f"{archive} is truncated or corrupt.") from error
+        except ScanError as error:
+            raise ScanError(str(error).replace(folder, str(archive))) from error
 
 
 def _sidecar_modality(path: Path) -> str | None:
@@ -119,7 +148,7 @@ def _from_memory(image: Any) -> Volume:
 
 def _settled(scan: Scan, modality: Modality | None, name: object, *, in_place: bool) -> Scan:
     """The scan with its modality known, CT in HU, and padding and NaN turned into empty space."""
-    check_extent(scan.grid, name)
+    check_grid(scan.grid, name)
     voxels = scan.voxels
     if voxels.dtype.kind not in "buif":
         raise ScanError(f"{name} holds colours or other values that are not one number a voxel.")

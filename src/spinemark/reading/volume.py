@@ -7,9 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
+from spinemark.dicom_images import DicomSeries
 from spinemark.doubts import Doubt, Scope
 from spinemark.errors import ScanError
-from spinemark.scan import DicomSeries, Grid, Source
+from spinemark.reading.limits import check_grid, check_shape
+from spinemark.scan import Grid, Source
 
 NO_ORIENTATION = Doubt(
     "no_orientation",
@@ -31,10 +33,18 @@ class Volume:
     stations: tuple[Source, ...] = ()
 
     def grid(self, name: object) -> Grid:
-        try:
-            return Grid(self.voxels.shape, self.voxel_to_lps)
-        except ScanError as error:
-            raise ScanError(f"{name} is damaged. {error}") from error
+        return checked_grid(self.voxels.shape, self.voxel_to_lps, name)
+
+
+def checked_grid(shape: tuple[int, ...], voxel_to_lps: np.ndarray, name: object) -> Grid:
+    """The grid that a header states, if it is one and lies within the limits."""
+    check_shape(shape, name)
+    try:
+        grid = Grid(shape, voxel_to_lps)
+    except ScanError as error:
+        raise ScanError(f"{name} is damaged. {error}") from error
+    check_grid(grid, name)
+    return grid
 
 
 @contextmanager

@@ -34,7 +34,7 @@ def encode_slices(spine: Spine, scan: Scan | None, earlier: Path | None) -> byte
 
 def _images_of(scan: Scan) -> Iterator[_Row]:
     if scan.source.dicom:
-        for image in scan.source.dicom.axial_images:
+        for image in filter(lambda image: image.is_axial, scan.source.dicom.study_images):
             row = {key: value for key, value in vars(image).items() if key in _COLUMNS}
             placed = _plane(image.middle_lps, image.normal)
             yield row | (placed if image.same_frame else dict.fromkeys(placed) | {"note": _OTHER_FRAME})

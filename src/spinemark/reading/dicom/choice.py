@@ -15,6 +15,7 @@ _FEWEST_CT_SLICES = 3
 _FINE_ENOUGH_TO_RESLICE_MM = 2.5
 _NEARLY_AS_LONG = 0.7
 _SHORTEST_T2_ECHO_MS = 60
+_HALF_A_VERTEBRA_MM = 10.0
 
 
 def _words(*words: str) -> re.Pattern[str]:
@@ -62,6 +63,10 @@ def why_unusable(stack: Stack) -> str | None:
         return "a localizer"
     if first.colour or "SCREEN SAVE" in first.image_type:
         return "a screen capture or dose report"
+    if not first.is_magnitude:
+        return "a phase image or field map"
+    if first.is_bundle:
+        return "a file of many frames that have no positions of their own"
     if stack.normal is None:
         return "images that give no position and orientation"
     if first.header.modality == Modality.CT and len(stack.frames) < _FEWEST_CT_SLICES:
@@ -83,6 +88,28 @@ def best_stack(stacks: Sequence[Stack]) -> Stack:
         return min(stacks, key=_mr_rank)
     longest = max(map(_length_mm, stacks))
     return min((stack for stack in stacks if _length_mm(stack) >= _NEARLY_AS_LONG * longest), key=_ct_rank)
+
+
+def other_views(taken: Sequence[Stack], usable: Sequence[Stack]) -> list[Stack]:
+    """The stacks that may show levels which the `taken` ones do not, the best first."""
+    left = [stack for stack in usable if stack not in taken and shows_anatomy(stack) and _can_be_named(stack)]
+    views = list(taken)
+    while left := [stack for stack in left if not any(_covers(view, stack) for view in views)]:
+        views.append(best_stack(left))
+    return views[len(taken) :]
+
+
+def _can_be_named(stack: Stack) -> bool:
+    return _is_ct(stack) or _has_a_good_plane(stack)
+
+
+def _covers(one: Stack, other: Stack) -> bool:
+    """Whether `other` reaches less than half a vertebra beyond `one`, in any direction."""
+    if one.first.fields.text("FrameOfReferenceUID") != other.first.fields.text("FrameOfReferenceUID"):
+        return False
+    own, others = grid_of(one).corners_lps, grid_of(other).corners_lps
+    beyond_mm = np.r_[own.min(axis=0) - others.min(axis=0), others.max(axis=0) - own.max(axis=0)]
+    return bool(beyond_mm.max() < _HALF_A_VERTEBRA_MM)
 
 
 def is_spectral(stack: Stack) -> bool:

@@ -1,5 +1,6 @@
 """Whether a file that cannot be read is a slice of the chosen stack, or only lies beside it."""
 
+from spinemark.errors import ScanError
 from spinemark.reading.dicom.geometry import missing_slices
 from spinemark.reading.dicom.headers import DamagedFileError
 from spinemark.reading.dicom.stacks import Stack
@@ -39,3 +40,11 @@ def check_whole(
             not error.series and error in suspects and error.file.path.parent in folders
         ):
             raise error
+
+
+def with_the_missing(error: DamagedFileError, stack: Stack, unread: int) -> ScanError:
+    """Mending the one file is not enough if more slices are missing than there are `unread` files."""
+    lost = int(missing_slices(stack).sum()) - unread
+    if lost < 1:
+        return error
+    return ScanError(f"{error} {lost} more {'slice is' if lost == 1 else 'slices are'} missing altogether.")

@@ -11,30 +11,33 @@ from pathlib import Path
 import numpy as np
 import pydicom
 
+from spinemark.dicom_images import DicomSeries, DicomSlice, StudyImage
 from spinemark.errors import ScanError
 from spinemark.reading.dicom import geometry
-from spinemark.reading.dicom.axial import axial_images
-from spinemark.reading.dicom.choice import best_stack, is_spectral, plane_of, why_unusable
-from spinemark.reading.dicom.damage import check_whole, misnamed
+from spinemark.reading.dicom.choice import best_stack, is_spectral, other_views, plane_of, why_unusable
+from spinemark.reading.dicom.damage import check_whole, misnamed, with_the_missing
 from spinemark.reading.dicom.frames import Frame, frames_of
 from spinemark.reading.dicom.headers import DamagedFileError, Header, read_header, reporting_damage
 from spinemark.reading.dicom.pixels import read_pixels
 from spinemark.reading.dicom.stacks import Stack, stacks_of
 from spinemark.reading.dicom.stations import stations_of
+from spinemark.reading.dicom.study import study_images
 from spinemark.reading.folders import File, files_in, is_hidden
-from spinemark.reading.limits import check_extent, check_shape
+from spinemark.reading.limits import check_grid
 from spinemark.reading.modality import unhandled
 from spinemark.reading.mosaic import STATION_SEPARATOR, joined
 from spinemark.reading.names import (
     VOLUME_SUFFIXES,
     first_bytes,
     has_suffix,
+    is_dicomdir,
+    is_volume,
     is_zip,
     name_of,
     starts_like_dicom,
 )
 from spinemark.reading.volume import Volume
-from spinemark.scan import AIR_HU, AxialImage, DicomSeries, DicomSlice, Modality
+from spinemark.scan import AIR_HU, Modality
 
 _MOST_FILES_NAMED = 3
 _NO_AGENT = ("NO", "NONE", "NATIVE", "N", "-")
@@ -44,6 +47,7 @@ _NO_AGENT = ("NO", "NONE", "NATIVE", "N", "-")
 def open_export(source: Path | tuple[Path, ...]) -> Iterator["Export"]:
     """Open a folder, a zip archive, a list of files, or one file, which stands for its series."""
     if isinstance(source, Path):
+        source = source.parent if is_dicomdir(source) else source
         _check_source(source)
     if isinstance(source, tuple) or source.is_dir() or is_zip(source):
         with files_in(source) as files:
@@ -83,7 +87,7 @@ def _check_source(path: Path) -> None:
         return
     if path.stat().st_size == 0:
         raise ScanError(f"{path} is empty.")
-    if has_suffix(path, VOLUME_SUFFIXES):
+    if is_volume(path):
         raise ScanError(f"{path} is a single volume, not DICOM.")
     if not is_zip(path) and not starts_like_dicom(first_bytes(path)):
         raise ScanError(f"{path} is not an image format that spinemark reads: DICOM, NIfTI, NRRD or MHA.")
@@ -97,32 +101,31 @@ class Export:
         self.damaged: list[DamagedFileError] = []
         self.strays: list[File] = []
         self.documents: list[Header] = []
-        self.frames: list[Frame] = []
+        frames: list[Frame] = []
         for file in files:
             try:
                 header = read_header(file)
                 if header is None:
                     self.strays.append(file)
-                elif sample and (header.patient, header.series) != (sample.patient, sample.series):
-                    continue
                 elif header.pixels is None:
                     self.documents.append(header)
                 else:
-                    self.frames += frames_of(header)
+                    frames += frames_of(header)
             except DamagedFileError as error:
                 self.damaged.append(error)
-        self.stacks = stacks_of(self.frames)
+        self.stacks = stacks_of(frames)
+        if sample:
+            own = {s.series for s in self.stacks if any(f.header.series == sample.series for f in s.frames)}
+            self.stacks = [
+                s for s in self.stacks if s.series in own and s.first.header.patient == sample.patient
+            ]
+            self.documents = [header for header in self.documents if header.series == sample.series]
 
     def choose(self, series: str | None = None, modality: Modality | None = None) -> list[Stack]:
         """The scan's stacks, head to foot: those that `series` names, or the best with its stations."""
         if not series:
             best = self._best(None, modality)
-            usable = [
-                s
-                for s in self.stacks
-                if not why_unusable(s) and s.first.header.patient == best.first.header.patient
-            ]
-            return stations_of(best, usable)
+            return stations_of(best, self._usable_beside(best))
         named = list(dict.fromkeys(self._best(part, modality) for part in series.split(STATION_SEPARATOR)))
         stations = stations_of(named[0], named)
         if len(stations) < len(named):
@@ -131,10 +134,20 @@ class Export:
 
     def read(self, series: str | None = None, modality: Modality | None = None) -> Volume:
         stacks = self.choose(series, modality)
-        axial = tuple(axial_images(self.frames, stacks[0]))
-        notes = self._notes(stacks)
-        volumes = [self._read(stack, notes, axial) for stack in stacks]
+        images = tuple(study_images(self.stacks, stacks[0]))
+        alike = [s for s in self._usable_beside(stacks[0]) if modality in (None, s.first.header.modality)]
+        others = tuple(stack.key for stack in other_views(stacks, alike))
+        volumes = [self._read(stack, self._notes(stacks), images, others) for stack in stacks]
         return volumes[0] if len(volumes) == 1 else joined(volumes, self.name)
+
+    def _usable_beside(self, stack: Stack) -> list[Stack]:
+        own = stack.first.header
+        return [
+            other
+            for other in self.stacks
+            if not why_unusable(other)
+            and (other.first.header.patient, other.first.header.study) == (own.patient, own.study)
+        ]
 
     def _best(self, series: str | None, modality: Modality | None) -> Stack:
         """Of the stacks that `series` names, by key or by series number, or of them all."""
@@ -160,28 +173,28 @@ class Export:
             usable = [s for s in usable if any(f.header.file.path == path for f in s.frames)] or usable
         return best_stack(usable)
 
-    def _read(self, stack: Stack, notes: list[str], axial: tuple[AxialImage, ...]) -> Volume:
+    def _read(
+        self, stack: Stack, notes: list[str], images: tuple[StudyImage, ...], others: tuple[str, ...]
+    ) -> Volume:
         grid = geometry.grid_of(stack)
-        check_shape(grid.shape, self.name)
-        check_extent(grid, self.name)
-        check_whole(stack, self.stacks, self.damaged, self.strays)
+        check_grid(grid, self.name)
+        try:
+            check_whole(stack, self.stacks, self.damaged, self.strays)
+            slices = read_pixels(stack.frames)
+        except DamagedFileError as error:
+            raise with_the_missing(error, stack, len(self.damaged + misnamed(self.strays))) from None
         modality = stack.first.header.modality
         offsets, count = geometry.offsets_of(stack, grid), grid.shape[2]
         fill = AIR_HU if modality == Modality.CT else 0
-        voxels = geometry.evened(read_pixels(stack.frames), offsets, fill, count)
-        if not np.array_equal(offsets[:, 2], np.arange(count)):
-            notes.append(
-                f"The slices are unevenly spaced, and were resampled to {grid.spacing_mm[2]:.3g} mm."
-            )
+        voxels = geometry.evened(slices, offsets, fill, count)
         nearest = [stack.frames[round(index)] for index in geometry.slice_indices(offsets, count)]
-        slices = tuple(map(_slice_of, nearest))
         return Volume(
             voxels.T,
             grid.voxel_to_lps,
             geometry.doubts(stack, grid),
-            tuple(notes),
+            (*notes, *geometry.notes(stack, grid)),
             modality,
-            DicomSeries(stack.key, slices, axial, is_spectral(stack)),
+            DicomSeries(stack.key, tuple(map(_slice_of, nearest)), images, is_spectral(stack), others),
             geometry.planes_in_gaps(stack, offsets, count),
         )
 

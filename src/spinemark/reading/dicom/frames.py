@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from pydicom import Dataset
 
-from spinemark.reading.dicom.headers import Fields, Header, reporting_damage
+from spinemark.reading.dicom.headers import DamagedFileError, Fields, Header, reporting_damage
 from spinemark.reading.limits import check_shape
 
 _MACROS = (
@@ -19,6 +19,7 @@ _MACROS = (
     "CTXRayDetailsSequence",
     "MREchoSequence",
     "MRDiffusionSequence",
+    "FrameVOILUTSequence",
 )
 
 
@@ -45,6 +46,12 @@ class Frame:
     thickness_mm: float
     colour: bool
     description: str
+    inverted: bool
+    """Its lowest value is shown white."""
+    is_magnitude: bool
+    """It is not the phase, or the real or imaginary part, of an enhanced MR."""
+    is_bundle: bool
+    """It stands for many frames that have no positions of their own."""
 
 
 def frames_of(header: Header) -> list[Frame]:
@@ -67,19 +74,23 @@ def _items(group: Dataset) -> list[Dataset]:
 
 def _frame(header: Header, fields: Fields, index: int | None) -> Frame:
     size = int(fields.number("Columns")), int(fields.number("Rows"))
+    if min(size) < 1:
+        raise DamagedFileError(header.file, "its header gives it no pixels", header.series)
     check_shape(size, header.file.path)
     position = fields.numbers("ImagePositionPatient")
     orientation = fields.numbers("ImageOrientationPatient")
     pixel_mm = fields.numbers("PixelSpacing")[::-1]
+    is_bundle = index is None and fields.number("NumberOfFrames") > 1
     placed = (
         (len(position), len(orientation), len(pixel_mm)) == (3, 6, 2)
         and all(abs(value) < 1e6 for value in (*position, *orientation, *pixel_mm))
         and min(pixel_mm) > 0
-        and (index is not None or fields.number("NumberOfFrames") <= 1)
+        and not is_bundle
     )
     image_type = tuple((fields.text("FrameType") or fields.text("ImageType")).upper().split("\\"))
     echo_ms = fields.number("EffectiveEchoTime") or fields.number("EchoTime")
     time_point = fields.text("TemporalPositionIndex") or fields.text("TemporalPositionIdentifier")
+    component = fields.text("ComplexImageComponent").upper()
     return Frame(
         header,
         fields,
@@ -96,4 +107,7 @@ def _frame(header: Header, fields: Fields, index: int | None) -> Frame:
         fields.number("SliceThickness"),
         fields.number("SamplesPerPixel") > 1,
         fields.text("SeriesDescription"),
+        fields.text("PhotometricInterpretation").upper() == "MONOCHROME1",
+        component in ("", "MAGNITUDE", "MIXED"),
+        is_bundle,
     )

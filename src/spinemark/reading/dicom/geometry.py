@@ -39,7 +39,7 @@ def grid_of(stack: Stack) -> Grid:
         count = int(min(np.rint(np.ptp(heights) / stack.step_mm) + 1, _MAX_GROWTH * count + 2))
     positions = _positions(stack)
     affine = np.eye(4)
-    affine[:3, :2] = np.reshape(first.orientation, (2, 3)).T * first.pixel_mm
+    affine[:3, :2] = stack.orientation.T * first.pixel_mm
     affine[:3, 2] = (
         (positions[-1] - positions[0]) / (count - 1) if count > 1 else stack.step_mm * np.array(stack.normal)
     )
@@ -67,6 +67,16 @@ def doubts(stack: Stack, grid: Grid) -> tuple[Doubt, ...]:
         text = "The slices of the series do not line up with one another."
         found.append(Doubt("misaligned_slices", Scope.SCAN, text))
     return tuple(found)
+
+
+def notes(stack: Stack, grid: Grid) -> list[str]:
+    """What had to be made up to fill the even grid."""
+    if missing := int(missing_slices(stack).sum()):
+        lost = "1 slice is" if missing == 1 else f"{missing} slices are"
+        return [f"{lost} missing from the series, and had to be interpolated."]
+    if _is_even(stack.heights_mm):
+        return []
+    return [f"The slices are unevenly spaced, and were resampled to {grid.spacing_mm[2]:.3g} mm."]
 
 
 def evened(slices: np.ndarray, offsets: np.ndarray, fill: float, count: int) -> np.ndarray:

@@ -1,5 +1,6 @@
 """DICOM files and their headers, read without the pixels."""
 
+import re
 import struct
 import warnings
 from collections.abc import Iterator
@@ -14,7 +15,13 @@ from pydicom.dataelem import RawDataElement, convert_raw_data_element
 from pydicom.filereader import read_partial
 from pydicom.multival import MultiValue
 from pydicom.tag import BaseTag
-from pydicom.uid import UID, DeflatedExplicitVRLittleEndian, ExplicitVRLittleEndian, ImplicitVRLittleEndian
+from pydicom.uid import (
+    UID,
+    AllTransferSyntaxes,
+    DeflatedExplicitVRLittleEndian,
+    ExplicitVRLittleEndian,
+    ImplicitVRLittleEndian,
+)
 
 from spinemark.errors import ScanError
 from spinemark.reading.folders import File
@@ -129,12 +136,17 @@ def read_header(file: File) -> Header | None:
         dataset = read_partial(stream, stop_when=_ends_header, force=True)  # type: ignore[arg-type]
         implicit, little = dataset.original_encoding
         syntax = Fields(dataset.file_meta).text("TransferSyntaxUID")
+        if (dotted := UID(re.sub(r"\D", ".", syntax))) in AllTransferSyntaxes and dotted != syntax:
+            # Some anonymisers write underscores for its dots.
+            syntax = dataset.file_meta.TransferSyntaxUID = dotted
         rest: Any = dataset.buffer if syntax == DeflatedExplicitVRLittleEndian else stream
         pixels = _pixel_range(rest.tell(), rest.read(12), bool(implicit), bool(little))
         dataset.buffer = None
 
         fields = Fields(dataset)
         name = "".join(filter(str.isalnum, fields.text("PatientName").casefold()))
+        if fields.text("Modality").upper() not in ("CT", "MR") and not fields.number("Rows"):
+            pixels = None  # Some RT plans carry an empty image.
         header = Header(
             file,
             dataset,

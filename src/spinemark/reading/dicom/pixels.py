@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pydicom
 from pydicom import uid
-from pydicom.pixels import get_decoder
+from pydicom.pixels import apply_modality_lut, get_decoder
 from pydicom.pixels.utils import get_expected_length
 
 from spinemark.errors import ScanError
@@ -19,6 +19,8 @@ from spinemark.scan import AIR_HU
 
 _INT16 = np.iinfo(np.int16)
 _DENSE_BONE_HU = 1500
+_NEAR_HU = 120
+"""Fat and muscle lie this near to 0, and noisy air to −1000."""
 _SPARE_SHARE = 1 / 16
 """Some writers pad the pixels to a block. More than this, and the header's size is not theirs."""
 
@@ -34,12 +36,33 @@ def read_pixels(frames: Sequence[Frame]) -> np.ndarray:
         with reporting_damage(header.file, "its pixels cannot be read"):
             for frame, stored in zip(in_file, _stored_images(header, in_file), strict=True):
                 slices[index_of[frame]] = _hounsfield(stored, frame) if is_ct else _signal(stored, frame)
-    return slices
+    return _uninverted(slices, frames[0]) if frames[0].inverted else slices
+
+
+def _uninverted(slices: np.ndarray, frame: Frame) -> np.ndarray:
+    """MONOCHROME1 as the methods know images, with bone and fat bright.
+
+    By the standard it changes only how a CT is shown, and not its units. But converters do turn the stored
+    values over, so a CT is taken the way round that shows air and soft tissue.
+    """
+    if frame.header.modality != "CT":
+        return slices.max() - slices
+    slope, intercept = _rescale(frame)
+    ends = -1 if frame.fields.number("PixelRepresentation") else 2 ** frame.fields.number("BitsStored") - 1
+    turned = np.clip(np.float32(ends * slope + 2 * intercept) - slices, _INT16.min, _INT16.max)
+    return max(slices, turned.astype(np.int16), key=_share_of_air_and_tissue)
+
+
+def _share_of_air_and_tissue(slices: np.ndarray) -> float:
+    middle = slices[len(slices) // 2]
+    return float(np.mean((np.abs(middle - AIR_HU) < _NEAR_HU) | (np.abs(middle) < _NEAR_HU)))
 
 
 def _stored_images(header: Header, frames: list[Frame]) -> Iterator[np.ndarray]:
     """The stored values of some frames of one file, in the file's order."""
     syntax = header.syntax
+    if not syntax.is_transfer_syntax:
+        raise ScanError(f"{header.file.path} has a transfer syntax that is not known. Export it again.")
     if syntax.is_compressed and syntax != uid.RLELossless and not jpeg.is_available(syntax):
         raise ScanError(
             f"{header.file.path} is compressed in a way that is not read. Export it uncompressed."
@@ -73,6 +96,15 @@ def _rescale(frame: Frame) -> tuple[float, float]:
     return frame.fields.number("RescaleSlope") or 1.0, frame.fields.number("RescaleIntercept")
 
 
+def _modality_values(stored: np.ndarray, frame: Frame) -> np.ndarray:
+    """Through the header's table if it has one, and else its slope and intercept. May reuse `stored`."""
+    if frame.fields.values("ModalityLUTSequence"):
+        values = apply_modality_lut(stored, frame.header.dataset)
+        # A table's entries are unsigned, so HU below 0 are stored as their two's complement.
+        return values.astype(np.int16) if frame.header.modality == "CT" else values
+    return rescaled(stored, *_rescale(frame))
+
+
 def _hounsfield(stored: np.ndarray, frame: Frame) -> np.ndarray:
     slope, intercept = _rescale(frame)
     ends = _padding_range(stored.dtype, frame)
@@ -80,7 +112,7 @@ def _hounsfield(stored: np.ndarray, frame: Frame) -> np.ndarray:
     # Padding below air is raised with all other scans'. A value that tissue can have is a mistake.
     if ends and min(end * slope + intercept for end in ends) > _DENSE_BONE_HU:
         padding = (stored >= min(ends)) & (stored <= max(ends))
-    values = rescaled(stored, slope, intercept)
+    values = _modality_values(stored, frame)
     if values.dtype != np.int16:
         values = np.clip(np.rint(values.astype(np.float32)), _INT16.min, _INT16.max).astype(np.int16)
     if padding is not None:
@@ -89,7 +121,7 @@ def _hounsfield(stored: np.ndarray, frame: Frame) -> np.ndarray:
 
 
 def _signal(stored: np.ndarray, frame: Frame) -> np.ndarray:
-    values = rescaled(stored.astype(np.float32), *_rescale(frame))
+    values = _modality_values(stored.copy(), frame).astype(np.float32)
     if ends := _padding_range(stored.dtype, frame):
         values[(stored >= min(ends)) & (stored <= max(ends))] = 0
     return values

@@ -11,7 +11,9 @@ import numpy as np
 from spinemark.reading.dicom.frames import Frame
 
 _SAME_PLACE_MM = 0.02
-_SAME_GEOMETRY = 0.004
+_SAME_GEOMETRY = 0.008
+"""Of a direction cosine. Some writers' cosines jitter by 0.003 either way; this much is half a degree."""
+_FEWEST_SCATTERED = 3
 _MAX_OVERLAP = 0.2
 _WHOLE_PHASE = 0.8
 
@@ -29,6 +31,15 @@ class Stack:
     @property
     def first(self) -> Frame:
         return self.frames[0]
+
+    @property
+    def series(self) -> str:
+        return self.key.partition("/")[0]
+
+    @cached_property
+    def orientation(self) -> np.ndarray:
+        """The usual direction along a row and down a column, (2, 3)."""
+        return np.median([frame.orientation for frame in self.frames], axis=0).reshape(2, 3)
 
     @cached_property
     def normal(self) -> np.ndarray | None:
@@ -61,12 +72,24 @@ def stacks_of(frames: Sequence[Frame]) -> list[Stack]:
     """The stacks of every series. Within a series the largest comes first."""
     stacks = []
     in_order = sorted(frames, key=lambda frame: (frame.instance, frame.index or 0))
-    for series in grouped(in_order, lambda frame: frame.header.series):
+    for series in _series_of(in_order):
+        uid = min(frame.header.series for frame in series)
         parts = [part for parallel in _parallel_sets(series) for part in _untangled(parallel)]
         for number, part in enumerate(sorted(parts, key=len, reverse=True), 1):
-            uid = part[0].header.series
             stacks.append(Stack(uid if number == 1 else f"{uid}/{number}", part))
     return stacks
+
+
+def _series_of(frames: Sequence[Frame]) -> list[list[Frame]]:
+    """By their UIDs. But some anonymisers give each slice its own, and those are put together again."""
+    by_uid = grouped(frames, lambda frame: frame.header.series)
+    series = [each for each in by_uid if len(each) > 1]
+    for alike in grouped(
+        (each[0] for each in by_uid if len(each) == 1),
+        lambda frame: (frame.header.patient, frame.header.study, frame.header.number, frame.description),
+    ):
+        series += [alike] if len(alike) >= _FEWEST_SCATTERED else [[frame] for frame in alike]
+    return series
 
 
 def normal_of(frame: Frame) -> np.ndarray | None:
@@ -85,7 +108,8 @@ def _parallel_sets(series: list[Frame]) -> list[list[Frame]]:
     """Part a scout, or anything else of another size or orientation, from the slices."""
     sets = []
     for alike in grouped(
-        series, lambda f: (f.header.patient, f.size, len(f.orientation), "LOCALIZER" in f.image_type)
+        series,
+        lambda f: (f.header.patient, f.size, len(f.orientation), "LOCALIZER" in f.image_type, f.is_magnitude),
     ):
         geometry = np.array([(*frame.orientation, *np.log(frame.pixel_mm)) for frame in alike])
         left = np.arange(len(alike))

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from spinemark.locator import Locator as Locator
     from spinemark.locator import locate as locate
     from spinemark.measures.aligned import aligned as aligned
-    from spinemark.measures.slices import extract as extract
+    from spinemark.measures.extracts import extract as extract
     from spinemark.metrics import figures as figures
     from spinemark.metrics import score as score
     from spinemark.numbering import resolve as resolve
@@ -52,7 +52,7 @@ _NAMES = {
     "evaluation": "evaluate",
     "locator": "Locator locate",
     "measures.aligned": "aligned",
-    "measures.slices": "extract",
+    "measures.extracts": "extract",
     "metrics": "figures score",
     "numbering": "resolve",
     "reading": "read_scan",

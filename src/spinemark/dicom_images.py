@@ -13,8 +13,6 @@ if TYPE_CHECKING:
 
 _LEAST_UPWARD = 0.5
 """Of an axial image's normal. A block that is tilted to the L5-S1 disc can lean by more than 45°."""
-_LEAST_SIDEWAYS = 0.8
-"""Of a sagittal image's normal. The oblique views of the neck's foramina, at 45°, are not sagittal."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,10 +83,6 @@ class ImagePlane:
     @property
     def is_axial(self) -> bool:
         return bool(abs(self.normal[2]) >= _LEAST_UPWARD)
-
-    @property
-    def is_sagittal(self) -> bool:
-        return bool(abs(self.normal[0]) >= _LEAST_SIDEWAYS) and not self.is_axial
 
 
 @dataclass(frozen=True, kw_only=True)

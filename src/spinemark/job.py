@@ -10,6 +10,7 @@ from pathlib import Path
 from spinemark.errors import ScanError
 from spinemark.locator import Anchors, Locator
 from spinemark.measures import measure
+from spinemark.measures.extracts import rank_in
 from spinemark.observations import ScanRecord
 from spinemark.reading import read_scan
 from spinemark.scan import Modality, Scan
@@ -49,7 +50,7 @@ def run_job(job: Job, locator: Locator) -> tuple[Spine, Written]:
     if stem := job.corrected.get(ScanRecord.of(scan).fingerprint):
         spine, written = _keep_correction(job, stem, scan)
     else:
-        spine = locator.locate(scan, anchors=job.anchors)
+        scan, spine = _located(job, scan, locator)
         written = write_outputs(
             spine,
             scan,
@@ -74,6 +75,24 @@ def _read(job: Job) -> Scan:
     return read_scan(job.source, modality=job.modality, series=job.series)
 
 
+def _located(job: Job, scan: Scan, locator: Locator) -> tuple[Scan, Spine]:
+    """The scan with its spine or, if it lacks a level to extract, the study's series that does better."""
+
+    def lack(spine: Spine) -> list[int]:
+        return [rank_in(spine, wish) for wish in job.extract]
+
+    spine = locator.locate(scan, anchors=job.anchors)
+    others = scan.source.dicom.others if scan.source.dicom and not (job.series or job.anchors) else ()
+    for series in others:
+        if not any(lack(spine)):
+            break
+        with suppress(ScanError):
+            other = read_scan(job.source, modality=job.modality, series=series)
+            if lack(found := locator.locate(other)) < lack(spine):
+                scan, spine = other, found
+    return scan, spine
+
+
 def _keep_correction(job: Job, stem: str, scan: Scan) -> tuple[Spine, Written]:
     path = job.folder / f"{stem}{RESULT}"
     stored = load_stored(path)
@@ -82,5 +101,5 @@ def _keep_correction(job: Job, stem: str, scan: Scan) -> tuple[Spine, Written]:
         return stored.spine, Written(stem, (path,), (note,))
     spine = measure(stored.spine, scan) if stored.spine.has_unmeasured_edits else stored.spine
     return spine, rewrite_outputs(
-        Store(job.folder), stem, spine, scan, suffixes_for(spine, job.formats, job.extract, job.aligned)
+        Store(job.folder), stem, spine, scan, suffixes_for(spine, scan, job.formats, job.extract, job.aligned)
     )

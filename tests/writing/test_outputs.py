@@ -11,6 +11,7 @@ from spinemark.errors import OutputError, UsageError
 from spinemark.scan import Scan
 from spinemark.store import STATE, Store
 from spinemark.writing import FORMATS, check_formats, is_output, rewrite_outputs, write_outputs
+from spinemark.writing.formats import DICOM_FORMATS
 from spinemark.writing.result import load_result, save_result
 from tests.support.spines import as_dicom, column_scan, renamed, spine_on
 
@@ -164,7 +165,7 @@ def test_a_report_that_cannot_be_made_costs_a_note_and_no_other_file(tmp_path):
 
 class TestAfterACorrection:
     def test_the_files_are_those_that_the_scan_would_have_given(self, tmp_path):
-        formats, corrected = [name for name in FORMATS if name != "sr"], renamed(SPINE, SHIFTED)
+        formats, corrected = [name for name in FORMATS if name not in DICOM_FORMATS], renamed(SPINE, SHIFTED)
         write(tmp_path / "old", formats)
         rewrite(corrected, tmp_path / "old/scan.json")
         write(tmp_path / "new", formats, spine=corrected)

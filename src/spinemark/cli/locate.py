@@ -49,19 +49,19 @@ def locate(
     from spinemark.job import Job, run_job
     from spinemark.locator import Locator
     from spinemark.measures.aligned import parse_target
-    from spinemark.measures.slices import parse_range
+    from spinemark.measures.extracts import parse_wish
     from spinemark.reading import stem_of
-    from spinemark.reading.names import VOLUME_SUFFIXES, has_suffix
+    from spinemark.reading.names import is_volume
     from spinemark.scan import Modality
-    from spinemark.writing import check_formats
+    from spinemark.writing.formats import check_formats, refuse_dicom_formats
 
     wanted = check_formats(formats)
-    levels = tuple("-".join(parse_range(text)) for text in options.listed(extract))
+    levels = tuple(map(parse_wish, options.listed(extract)))
     targets = tuple(map(parse_target, options.listed(aligned)))
     kind = Modality(modality) if modality else None
     for path in scans:
-        if "sr" in wanted and has_suffix(path, VOLUME_SUFFIXES) and not path.is_dir():
-            raise UsageError(f"The format sr refers to a DICOM study, and {path} is not DICOM.")
+        if is_volume(path):
+            refuse_dicom_formats(wanted, f"{path} is not")
     locator = Locator(method, model, threads)
 
     def process(path: Path) -> str:

@@ -55,12 +55,18 @@ Effort = Annotated[
 OutputFolder = Annotated[Path, Option("-o", "--output", metavar="DIR", help="The folder to write into.")]
 Formats = Annotated[
     str,
-    Option("--format", metavar="LIST", help="Any of json, png, csv, slices, slicer, verse, sr and labelmap."),
+    Option(
+        "--format",
+        metavar="LIST",
+        help="Any of json, png, csv, slices, slicer, verse, labelmap, sc, pr and sr.",
+    ),
 ]
 Extract = Annotated[
     list[str] | None,
     Option(
-        "--extract", metavar="LEVELS", help="Write the slice through L3, or a crop to T12-L2. Repeatable."
+        "--extract",
+        metavar="LEVELS",
+        help="Write the slice through L3, the first in view of 'L3|T12', all, or a crop to T12-L2.",
     ),
 ]
 Aligned = Annotated[

@@ -18,7 +18,9 @@ from spinemark.cohort.plan import plan
 from spinemark.cohort.settings import Settings
 from spinemark.cohort.work import Task, due_tasks, process
 from spinemark.errors import UsageError
+from spinemark.measures.extracts import ALL
 from spinemark.store import Store
+from spinemark.writing.formats import DICOM_FORMATS, refuse_dicom_formats
 
 log = logging.getLogger(__name__)
 _LONGEST_TIMEOUT_S = 1_000_000
@@ -53,7 +55,7 @@ def run_batch(
         raise UsageError(f"The timeout must lie between 0 and {_LONGEST_TIMEOUT_S:,} seconds.")
     settings = Settings.checked(method, model, modality, formats, extract, aligned)
     scans = list_inputs(source, folder)
-    _check_reports(scans, settings)
+    _check_dicom_formats(scans, settings)
     with Store.open(folder, wait_s=0) as store:
         journal = Journal(store)
         journal.listing.check(OVERVIEW_FILES)
@@ -73,10 +75,11 @@ def run_batch(
         log.warning(
             f"Scans no longer in {source}: {gone}. Their files are kept, but the tables leave them out."
         )
-    for levels in settings.extract:
-        ends = set(levels.split("-"))
-        if lacking := sum(not ends <= set(row["levels"].split()) for row in rows if "levels" in row):
-            log.warning(f"{levels} is not in view in {lacking} of the scans: see the notes in {SCANS}.")
+    for wish in settings.extract:
+        choices = [set(choice.split("-")) for choice in wish.split("|")]
+        found = [set(row["levels"].split()) for row in rows if "levels" in row and wish != ALL]
+        if lacking := sum(not any(ends <= levels for ends in choices) for levels in found):
+            log.warning(f"{wish} is not in view in {lacking} of the scans: see the notes in {SCANS}.")
     return Summary(rows, len(tasks))
 
 
@@ -90,12 +93,12 @@ def _spread(
     return cluster.spread(process, tasks, workers=workers, scheduler=scheduler, timeout_s=timeout_s)
 
 
-def _check_reports(scans: list[Input], settings: Settings) -> None:
-    volumes = sum(not scan.is_dicom for scan in scans) if "sr" in settings.formats else 0
+def _check_dicom_formats(scans: list[Input], settings: Settings) -> None:
+    volumes = sum(not scan.is_dicom for scan in scans)
     if volumes == len(scans):
-        raise UsageError("The format sr refers to a DICOM study, and none of these scans is DICOM.")
-    if volumes:
-        log.warning(f"The format sr needs DICOM, so {volumes} of the {len(scans)} scans get no report.")
+        refuse_dicom_formats(settings.formats, "none of these scans is")
+    if volumes and (names := " or ".join(name for name in settings.formats if name in DICOM_FORMATS)):
+        log.warning(f"Only DICOM scans get {names}, so {volumes} of the {len(scans)} go without.")
 
 
 def _run_record(source: Path, settings: Settings, timeout_s: float) -> bytes:

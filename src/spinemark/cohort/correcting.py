@@ -45,7 +45,8 @@ def renumber_file(
         )
         stem = (path.resolve().relative_to(cohort).as_posix() if cohort else path.name).removesuffix(RESULT)
         spine = renumber(load_result(path), changes, scan=image, **edits)
-        return spine, rewrite_outputs(store, stem, spine, image, suffixes_for(spine, (), extract, aligned))
+        more = suffixes_for(spine, image, (), extract, aligned)
+        return spine, rewrite_outputs(store, stem, spine, image, more)
 
 
 def _cohort_of(result: Path) -> Path | None:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from spinemark.cohort.inputs import Input
 from spinemark.cohort.journal import Record
@@ -32,8 +33,10 @@ def plan(scans: Sequence[Input], known: Sequence[Record], settings: Settings, fo
         taken.add(name)
         record = own.get(n) or Record(name, claim_name(scan.stem, stems))
         record = replace(record, name=name, found_as="" if name == scan.name else scan.name)
-        if _is_current(record, scan, settings, folder):
-            records.append(replace(record, state="done", source=str(scan.path)))
+        if is_current(record, scan, settings, folder):
+            records.append(
+                replace(record, state="done", source=str(scan.path), options=settings.options_for(scan))
+            )
         else:
             records.append(replace(record, state="due", source=record.source or str(scan.path)))
     present = {record.stem for record in records}
@@ -66,8 +69,10 @@ def _recognised(scans: Sequence[Input], known: Sequence[Record]) -> dict[int, Re
     return own
 
 
-def _is_current(record: Record, scan: Input, settings: Settings, folder: Path) -> bool:
-    same = record.signature == scan.signature and record.options == settings.options_for(scan)
+def is_current(record: Record, scan: Input, settings: Settings, folder: Path) -> bool:
+    same = record.signature == scan.signature and _unordered(record.options) == _unordered(
+        settings.options_for(scan)
+    )
     if same and record.skipped and not record.error:
         return True
     if record.error or not same or record.model not in settings.digests.values():
@@ -84,3 +89,10 @@ def _is_current(record: Record, scan: Input, settings: Settings, folder: Path) -
     if version_of(spine) != record.version and (needs_scan or not spine.corrected):
         return False
     return all((folder / name).exists() for name in record.files)
+
+
+def _unordered(options: dict[str, Any]) -> dict[str, Any]:
+    """What decides the files. The order of the extracts decides only which of them the table shows."""
+    return {
+        key: sorted(value) if isinstance(value, list) else value for key, value in options.items() if value
+    }

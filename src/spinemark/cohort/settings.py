@@ -13,11 +13,11 @@ from spinemark.cohort.inputs import Input
 from spinemark.errors import ScanError, UsageError
 from spinemark.locator import Locator
 from spinemark.measures.aligned import parse_target
-from spinemark.measures.slices import parse_range
+from spinemark.measures.extracts import parse_wish
 from spinemark.methods import OUTLINE
 from spinemark.model import Model
 from spinemark.scan import Modality
-from spinemark.writing import check_formats
+from spinemark.writing.formats import DICOM_FORMATS, check_formats
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Settings:
     ) -> Settings:
         """The options in one spelling, so that a call that means the same redoes nothing."""
         wanted = tuple(sorted({"json", *check_formats(formats)}))  # The tables are made from the JSON.
-        levels = tuple(sorted({"-".join(parse_range(text)) for text in extract}))
+        levels = tuple(dict.fromkeys(map(parse_wish, extract)))
         kind = Modality(modality) if modality else None
         path = Path(model).absolute() if model else None
         locator = Locator(method, path, threads=1)
@@ -74,7 +74,7 @@ class Settings:
             "method": self.method,
             "modality": self.modality or scan.modality,
             "series": scan.series,
-            "formats": [name for name in self.formats if name != "sr" or scan.is_dicom],
+            "formats": [name for name in self.formats if name not in DICOM_FORMATS or scan.is_dicom],
             "extract": list(self.extract),
             "aligned": list(self.aligned),
             "outline": self.outline,

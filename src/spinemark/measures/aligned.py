@@ -5,12 +5,12 @@ import numpy as np
 from spinemark.anatomy import LEVELS, are_neighbours, parse_level
 from spinemark.centerline import Centerline
 from spinemark.errors import UsageError
+from spinemark.measures.extracts import ALL
 from spinemark.morphometry.plates import Plates, unit
 from spinemark.resampling import around, resampled
 from spinemark.scan import Grid, Scan
 from spinemark.spine import Spine
 
-ALL = "all"
 SHAPE = (112, 112, 64)
 """In mm and in voxels: leftward, backward and upward. It holds a lumbar body, its canal and both discs."""
 

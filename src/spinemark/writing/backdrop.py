@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import io
-import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 
+import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image, JpegImagePlugin, PngImagePlugin
@@ -46,16 +46,20 @@ class Backdrop:
         """The backdrop inside one of our pictures. The picture itself is not decoded."""
         try:
             with PngImagePlugin.PngImageFile(png_path) as picture:
-                layout, jpeg = dict(picture.private_chunks)[_CHUNK].split(b"\0", 1)  # type: ignore[arg-type]
-            size, views = json.loads(layout)
-            tupled = [{key: tuple(v) if isinstance(v, list) else v for key, v in w.items()} for w in views]
-            return cls(jpeg, tuple(size), tuple(View(**view) for view in tupled))  # type: ignore[arg-type]
+                return cls.decode(dict(picture.private_chunks)[_CHUNK])  # type: ignore[arg-type]
         except (OSError, SyntaxError, KeyError, TypeError, ValueError) as error:
             raise LabelError(f"{png_path} is not a picture made by spinemark, or is damaged.") from error
 
+    @classmethod
+    def decode(cls, content: bytes) -> Backdrop:
+        layout, jpeg = content.split(b"\0", 1)
+        return cls(jpeg, *msgspec.json.decode(layout, type=tuple[tuple[int, int], tuple[View, ...]]))
+
+    def encode(self) -> bytes:
+        return b"%s\0%s" % (msgspec.json.encode([self.size, self.views]), self.jpeg)
+
     def add_to(self, info: PngImagePlugin.PngInfo) -> None:
-        layout = json.dumps([self.size, [asdict(view) for view in self.views]])
-        info.add(_CHUNK, b"%s\0%s" % (layout.encode(), self.jpeg))
+        info.add(_CHUNK, self.encode())
 
     def image(self) -> Image.Image:
         return JpegImagePlugin.JpegImageFile(io.BytesIO(self.jpeg))

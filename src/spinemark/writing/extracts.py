@@ -1,41 +1,84 @@
 """The files of `--extract` and `--aligned`: parts of the scan at a level."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from spinemark.measures.aligned import aligned, aligned_grid
-from spinemark.measures.slices import extract, parse_range
+from spinemark.measures.extracts import extract, original_image, parse_range
 from spinemark.scan import Scan
 from spinemark.spine import Spine
-from spinemark.writing.formats import EXTRACT_SUFFIX, Unwritable
+from spinemark.writing import volumes
+from spinemark.writing.check_picture import encode_check_picture
+from spinemark.writing.formats import LEVELS_IN_SUFFIX, Order, Unwritable
 
 
-def encode_extract(
-    suffix: str, spine: Spine, scan: Scan | None, earlier: Path | None, before: Spine | None
+def encode_extract(order: Order) -> bytes:
+    return _encode_volume(order, extract, _centers, "--extract")
+
+
+def encode_aligned(order: Order) -> bytes:
+    return _encode_volume(order, aligned, _axes, "--aligned")
+
+
+def encode_check(order: Order) -> bytes:
+    """It comes and goes with its extract, whose note speaks for both."""
+    levels = _levels_of(order)
+    if order.scan is None or not _centers(order.spine, levels):
+        return _unmoved(order, _centers, "").read_bytes()
+    return encode_check_picture(order.spine, order.scan, levels)
+
+
+def encode_original(order: Order) -> bytes:
+    """The DICOM image itself, byte for byte, or its one frame out of a file of many."""
+    level = _levels_of(order)
+    if order.scan is None or not _centers(order.spine, level):
+        return _unmoved(order, _centers, "").read_bytes()
+    image = original_image(order.spine, order.scan, level)
+    if image is None:
+        raise Unwritable(f"The DICOM image at {level} was not copied: it has no instance UID to go by.")
+    if image.frame is None:
+        return image.content()
+    from spinemark.writing.dicom.frames import one_frame
+
+    return one_frame(image.content(), image.frame)
+
+
+def _encode_volume(
+    order: Order, cut: Callable[[Spine, Scan, str], Scan], place: Callable[[Spine, str], object], option: str
 ) -> bytes:
-    """Cut from the scan. Without it, the `earlier` file serves if its levels are where they were `before`."""
-    from spinemark.writing import volumes
-
-    ((levels, is_aligned),) = EXTRACT_SUFFIX.findall(suffix)
-    if scan is not None:
-        try:
-            part = (aligned if is_aligned else extract)(spine, scan, levels)
-        except KeyError:
-            raise Unwritable(_not_in_view(levels, spine)) from None
-        return volumes.encode_nifti(part.voxels, part.grid, spine)
-    if earlier and before and _place(spine, levels, is_aligned) == _place(before, levels, is_aligned):
-        return volumes.with_status(earlier, spine)
-    raise Unwritable(
-        f"{earlier.name if earlier else levels} showed the wrong level and is removed. "
-        f"To cut it again, give renumber the --scan and --{'aligned' if is_aligned else 'extract'} {levels}."
-    )
+    levels = _levels_of(order)
+    if order.scan is None:
+        note = (
+            f"{order.earlier.name if order.earlier else levels} showed the wrong level and is removed. "
+            f"To cut it again, give renumber the --scan and {option} {levels}."
+        )
+        return volumes.with_status(_unmoved(order, place, note), order.spine)
+    if not place(order.spine, levels):
+        raise Unwritable(_not_in_view(levels, order.spine))
+    return volumes.encode_scan(cut(order.spine, order.scan, levels), order.spine)
 
 
-def _place(spine: Spine, levels: str, is_aligned: bool) -> object:
-    """All that decides what the file holds."""
+def _levels_of(order: Order) -> str:
+    return LEVELS_IN_SUFFIX.findall(order.suffix)[0]
+
+
+def _unmoved(order: Order, place: Callable[[Spine, str], object], note: str) -> Path:
+    """The earlier file, which serves if all that decides what it holds is as it was."""
+    levels = _levels_of(order)
+    now = place(order.spine, levels)
+    if now and order.earlier and order.before and now == place(order.before, levels):
+        return order.earlier
+    raise Unwritable(note)
+
+
+def _centers(spine: Spine, levels: str) -> object:
+    ends = parse_range(levels)
+    return [spine[end].center for end in ends] if all(end in spine for end in ends) else None
+
+
+def _axes(spine: Spine, levels: str) -> object:
     try:
-        if is_aligned:
-            return aligned_grid(spine, levels).voxel_to_lps.tolist()
-        return [spine[end].center for end in parse_range(levels)]
+        return aligned_grid(spine, levels).voxel_to_lps.tolist()
     except KeyError:
         return None
 

@@ -5,24 +5,38 @@ from __future__ import annotations
 import os
 import pkgutil
 import re
+import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from spinemark.anatomy import LEVELS
+from spinemark.dicom_images import ImagePlane, StudyImage
 from spinemark.errors import OutputError, UsageError
-from spinemark.measures.aligned import ALL, parse_target, targets_in
-from spinemark.measures.slices import parse_range
+from spinemark.measures.aligned import parse_target, targets_in
+from spinemark.measures.extracts import ALL, extracts_in, is_range
 from spinemark.scan import Scan
 from spinemark.spine import Spine
 
 RESULT = ".json"
 _LEVEL = f"(?:{'|'.join(LEVELS)})"
-EXTRACT_SUFFIX = re.compile(rf"_(?P<levels>{_LEVEL}(?:-{_LEVEL})?)(?P<aligned>_aligned)?\.nii\.gz$")
+LEVELS_IN_SUFFIX = re.compile(f"{_LEVEL}(?:-{_LEVEL})?")
 
 
 class Unwritable(OutputError):
-    """One file cannot be made for this result. That costs a note, and no other file."""
+    """One file cannot be made for this result. That costs no other file, and its message is a note."""
+
+
+@dataclass(frozen=True)
+class Order:
+    """One file to make, and what there is to make it from: the scan, its earlier version, or both."""
+
+    spine: Spine
+    scan: Scan | None
+    suffix: str = ""
+    earlier: Path | None = None
+    before: Spine | None = None
+    """The result that `earlier` was written for."""
 
 
 @dataclass(frozen=True)
@@ -30,27 +44,43 @@ class Format:
     """A registry line. The encoder is named as `module:function`, so that it loads only when it is used."""
 
     suffix: str
+    """A pattern, for the kinds of which a result can have several."""
     encoder: str
-    needs_scan: bool = False
-    """The encoder also takes the scan and the file's earlier version, of which one may be None."""
+    takes_order: bool = True
+    """Otherwise the encoder takes the spine alone."""
 
-    def encode(self, spine: Spine, scan: Scan | None, earlier: Path | None) -> bytes:
+    def encode(self, order: Order) -> bytes:
         encoder = pkgutil.resolve_name(f"{__package__}.{self.encoder}")
-        return encoder(spine, scan, earlier) if self.needs_scan else encoder(spine)
+        return encoder(order if self.takes_order else order.spine)
 
 
 FORMATS = {
-    "json": Format(RESULT, "result:encode_result"),
-    "png": Format(".png", "picture:encode_png", needs_scan=True),
-    "csv": Format(".csv", "tables:encode_csv"),
-    "slices": Format("_slices.csv", "slices:encode_slices", needs_scan=True),
-    "slicer": Format(".mrk.json", "points:encode_slicer"),
-    "verse": Format("_ctd.json", "points:encode_verse"),
-    "sr": Format("_sr.dcm", "report:encode_report", needs_scan=True),
-    "labelmap": Format("_labelmap.nii.gz", "volumes:encode_labelmap"),
+    "json": Format(RESULT, "result:encode_result", takes_order=False),
+    "png": Format(".png", "picture:encode_png"),
+    "csv": Format(".csv", "tables:encode_csv", takes_order=False),
+    "slices": Format("_slices.csv", "slices:encode_slices"),
+    "slicer": Format(".mrk.json", "points:encode_slicer", takes_order=False),
+    "verse": Format("_ctd.json", "points:encode_verse", takes_order=False),
+    "labelmap": Format("_labelmap.nii.gz", "volumes:encode_labelmap", takes_order=False),
+    "sc": Format("_sc.dcm", "dicom.capture:encode_capture"),
+    "pr": Format("_pr.dcm", "dicom.presentation:encode_presentation"),
+    "sr": Format("_sr.dcm", "dicom.report:encode_report"),
 }
-BY_SUFFIX = {form.suffix: form for form in FORMATS.values() if form.suffix != RESULT}
-"""The formats that are made from a result."""
+DICOM_FORMATS = ("sc", "pr", "sr")
+OBJECT_SUFFIX = re.compile(r"_(sc|sr|pr|pr_[0-9a-f]{8})\.dcm$")
+_DERIVED = {
+    re.compile(re.escape(form.suffix)): form for form in FORMATS.values() if form.suffix != RESULT
+} | {
+    re.compile(form.suffix): form
+    for form in (
+        Format(r"_pr_[0-9a-f]{8}\.dcm", "dicom.presentation:encode_presentation"),
+        Format(rf"_{LEVELS_IN_SUFFIX.pattern}\.nii\.gz", "extracts:encode_extract"),
+        Format(rf"_{LEVELS_IN_SUFFIX.pattern}_aligned\.nii\.gz", "extracts:encode_aligned"),
+        Format(rf"_{LEVELS_IN_SUFFIX.pattern}\.png", "extracts:encode_check"),
+        Format(rf"_{_LEVEL}\.dcm", "extracts:encode_original"),
+    )
+}
+"""Every kind of file that is made from a result."""
 
 
 def check_formats(formats: str | Iterable[str], scan: Scan | None = None) -> tuple[str, ...]:
@@ -60,29 +90,58 @@ def check_formats(formats: str | Iterable[str], scan: Scan | None = None) -> tup
     for name in names or ("",):
         if name not in FORMATS:
             raise UsageError(f"{name!r} is not a format. The formats are {', '.join(FORMATS)}.")
-    if scan is not None and "sr" in names and scan.source.dicom is None:
-        name = scan.source.path.name if scan.source.path else "this scan"
-        raise UsageError(f"The format sr refers to a DICOM study, and {name} is not DICOM.")
+    if scan is not None and scan.source.dicom is None:
+        refuse_dicom_formats(names, f"{scan.source.path.name if scan.source.path else 'this scan'} is not")
     return names
 
 
+def refuse_dicom_formats(names: Iterable[str], what_is_not: str) -> None:
+    for name in filter(DICOM_FORMATS.__contains__, names):
+        raise UsageError(f"The format {name} refers to a DICOM study, and {what_is_not} DICOM.")
+
+
 def suffixes_for(
-    spine: Spine, formats: Iterable[str], extract: Iterable[str], aligned: Iterable[str]
+    spine: Spine, scan: Scan | None, formats: Iterable[str], extract: Iterable[str], aligned: Iterable[str]
 ) -> list[str]:
+    formats, from_dicom = tuple(formats), spine.scan.series is not None
     suffixes = [FORMATS[name].suffix for name in formats]
-    suffixes += [f"_{'-'.join(parse_range(levels))}.nii.gz" for levels in extract]
+    if "pr" in formats and scan:
+        suffixes += presentations_of(scan)
+    for levels in (levels for wish in extract for levels in extracts_in(spine, wish)):
+        suffixes.append(f"_{levels}.nii.gz")
+        suffixes += [f"_{levels}.dcm"] if from_dicom and not is_range(levels) else []
+        suffixes += [f"_{levels}.png"] if "png" in formats else []
     for target in map(parse_target, aligned):
         suffixes += [f"_{each}_aligned.nii.gz" for each in (targets_in(spine) if target == ALL else [target])]
     return list(dict.fromkeys(suffixes))
 
 
-def is_suffix(text: str) -> bool:
-    """Whether a file that is made from a result can end so."""
-    return text in BY_SUFFIX or bool(EXTRACT_SUFFIX.fullmatch(text))
+def presentations_of(scan: Scan) -> dict[str, list[StudyImage]]:
+    """The images of each presentation state, by its suffix. One holds a series' images of one size."""
+
+    def key(image: ImagePlane) -> bytes:
+        return f"{image.series} {image.size}".encode()
+
+    assert scan.source.dicom
+    images = [image for image in scan.source.dicom.study_images if image.same_frame]
+    first = scan.source.dicom.slices[0].header.get("SOPInstanceUID")
+    own = next((key(image) for image in images if image.instance_uid == first), None)
+    groups: dict[str, list[StudyImage]] = {}
+    for image in images:
+        if key(image) == own:
+            groups.setdefault(FORMATS["pr"].suffix, []).append(image)
+        elif image.is_anatomy:
+            groups.setdefault(f"_pr_{zlib.crc32(key(image)):08x}.dcm", []).append(image)
+    return groups
+
+
+def format_of(suffix: str) -> Format | None:
+    """None if no file that is made from a result ends so."""
+    return next((form for pattern, form in _DERIVED.items() if pattern.fullmatch(suffix)), None)
 
 
 def suffixes_at(base: Path) -> list[str]:
     """Those with which there is a file, whoever wrote it. `base` is a path without a suffix."""
     names = os.listdir(base.parent)  # noqa: PTH208 (a cohort's folder is large, and Path objects are slow)
     rests = sorted(name.removeprefix(base.name) for name in names if name.startswith(base.name))
-    return [rest for rest in rests if is_suffix(rest) and base.with_name(base.name + rest).is_file()]
+    return [rest for rest in rests if format_of(rest) and base.with_name(base.name + rest).is_file()]

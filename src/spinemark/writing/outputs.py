@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Collection, Iterable
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from spinemark.errors import OutputError
@@ -13,8 +13,15 @@ from spinemark.files import free_name
 from spinemark.scan import Scan
 from spinemark.spine import Spine
 from spinemark.store import Store, checksum
-from spinemark.writing.extracts import encode_extract
-from spinemark.writing.formats import BY_SUFFIX, FORMATS, RESULT, Unwritable, check_formats, suffixes_for
+from spinemark.writing.formats import (
+    OBJECT_SUFFIX,
+    RESULT,
+    Order,
+    Unwritable,
+    check_formats,
+    format_of,
+    suffixes_for,
+)
 from spinemark.writing.ownership import Place, origin_of
 from spinemark.writing.result import encode_result
 
@@ -50,8 +57,11 @@ def write_outputs(
     those `taken`, the files get another stem. `origin` is that of a stored result which is known to be this
     scan's. `locked` says that the caller holds the folder's lock.
     """
-    wanted = suffixes_for(spine, check_formats(formats, scan), extract, aligned)
-    contents = {suffix: _encoded(suffix, spine, scan) for suffix in wanted if suffix != RESULT}
+    wanted = suffixes_for(spine, scan, check_formats(formats, scan), extract, aligned)
+    order = Order(spine, scan)
+    # Before the lock is taken, but for the DICOM objects, which depend on those that they replace.
+    early = [suffix for suffix in wanted if suffix != RESULT and not OBJECT_SUFFIX.match(suffix)]
+    contents = {suffix: _encoded(order, suffix) for suffix in early}
     needed = [suffix for suffix in wanted if not isinstance(contents.get(suffix), Unwritable)]
     others = {name.casefold() for name in taken}
 
@@ -68,10 +78,10 @@ def write_outputs(
         if place.stored and place.stored.spine.scan.fingerprint != spine.scan.fingerprint:
             notes.append(f"The scan has changed since {place.stem} was written, so that result is replaced.")
         # Files of an earlier run that were not asked for again must not contradict the new ones.
-        if place.stored and place.stored.spine != spine:
-            contents |= {
-                suffix: _encoded(suffix, spine, scan) for suffix in place.listed if suffix not in contents
-            }
+        stale = place.listed if place.stored and place.stored.spine != spine else ()
+        for suffix in dict.fromkeys([*wanted, *stale]):
+            if suffix != RESULT and suffix not in contents:
+                contents[suffix] = _encoded(order, suffix, place.earlier(suffix))
         return _write_set(place, spine, origin_of(scan), contents, wanted, notes)
 
 
@@ -82,30 +92,25 @@ def rewrite_outputs(
     place = Place.at(store, stem)
     if place.stored is None or place.stored.spine.scan.fingerprint != spine.scan.fingerprint:
         raise OutputError(f"{place.path(RESULT)} is the result of another scan, and was not replaced.")
-    before = place.stored.spine
+    order = Order(spine, scan, before=place.stored.spine)
     contents: _Contents = {}
     notes = []
-    for suffix in dict.fromkeys([*(place.listed if before != spine else ()), *more]):
-        path = place.path(suffix)
+    for suffix in dict.fromkeys([*(place.listed if order.before != spine else ()), *(more if scan else ())]):
         if place.is_in_the_way(suffix):
+            name = place.path(suffix).name
             notes.append(
-                f"{path.name} has been edited, or is not ours, so it is left as it is, with its old names."
+                f"{name} has been edited, or is not ours, so it is left as it is, with its old names."
             )
-        elif suffix != RESULT and (before != spine or not path.exists()):
-            contents[suffix] = _encoded(suffix, spine, scan, path if path.exists() else None, before)
-            if suffix == FORMATS["sr"].suffix and path.exists() and isinstance(contents[suffix], bytes):
-                notes.append(f"{path.name} is a new DICOM object: send it wherever the old one went.")
+        elif suffix != RESULT:
+            contents[suffix] = _encoded(order, suffix, place.earlier(suffix))
     return _write_set(place, spine, place.stored.origin, contents, [RESULT], notes)
 
 
-def _encoded(
-    suffix: str, spine: Spine, scan: Scan | None, earlier: Path | None = None, before: Spine | None = None
-) -> bytes | Unwritable:
-    """`earlier` is the file that was written for the result `before`, which stands in for the scan."""
+def _encoded(order: Order, suffix: str, earlier: Path | None = None) -> bytes | Unwritable:
+    form = format_of(suffix)
+    assert form
     try:
-        if suffix in BY_SUFFIX:
-            return BY_SUFFIX[suffix].encode(spine, scan, earlier)
-        return encode_extract(suffix, spine, scan, earlier, before)
+        return form.encode(replace(order, suffix=suffix, earlier=earlier))
     except Unwritable as cause:
         return cause
 
@@ -116,7 +121,15 @@ def _write_set(
     made = {suffix: content for suffix, content in contents.items() if isinstance(content, bytes)}
     unmade = {suffix: cause for suffix, cause in contents.items() if isinstance(cause, Unwritable)}
     listed = {suffix: known for suffix, known in place.listed.items() if suffix not in unmade}
-    result = encode_result(spine, origin, listed | {suffix: checksum(data) for suffix, data in made.items()})
+    checksums = {suffix: checksum(content) for suffix, content in made.items()}
+    result = encode_result(spine, origin, listed | checksums)
+    renewed = [
+        place.path(suffix).name
+        for suffix, known in listed.items()
+        if OBJECT_SUFFIX.match(suffix) and checksums.get(suffix, known) != known
+    ]
+    if renewed:
+        notes.append(f"Send each new DICOM object wherever the old one went: {', '.join(renewed)}.")
     if RESULT in wanted or place.has_result_file:
         made[RESULT] = result  # Last, for a program that waits for it.
 
@@ -124,4 +137,4 @@ def _write_set(
     files |= {place.path(suffix): None for suffix in unmade if place.is_ours(suffix)}
     place.store.commit(files | {place.path(suffix): content for suffix, content in made.items()})
     paths = (place.path(suffix) for suffix in dict.fromkeys([*wanted, *made]) if suffix in made)
-    return Written(place.stem, tuple(paths), (*notes, *map(str, unmade.values())))
+    return Written(place.stem, tuple(paths), (*notes, *filter(None, map(str, unmade.values()))))

@@ -7,6 +7,7 @@ when the result was not asked for, or has been deleted.
 from __future__ import annotations
 
 import json
+import re
 import zlib
 from collections.abc import Iterable
 from contextlib import suppress
@@ -18,7 +19,7 @@ from spinemark.scan import Scan
 from spinemark.spine import Spine
 from spinemark.store import STATE, Store, checksum_of
 from spinemark.writing.document import Stored
-from spinemark.writing.formats import EXTRACT_SUFFIX, FORMATS, RESULT, is_suffix
+from spinemark.writing.formats import RESULT, format_of
 from spinemark.writing.result import load_stored
 
 
@@ -44,7 +45,7 @@ class Place:
         files = {
             suffix: checksum
             for suffix, checksum in (listed | stored.files).items()
-            if is_suffix(suffix) and empty.path(suffix).exists()
+            if format_of(suffix) and empty.path(suffix).exists()
         }
         return cls(store, stem, replace(stored, files=files), shown is not None) if shown or files else empty
 
@@ -64,6 +65,9 @@ class Place:
         if suffix == RESULT:
             return self.has_result_file
         return suffix in self.listed and checksum_of(self.path(suffix)) == self.listed[suffix]
+
+    def earlier(self, suffix: str) -> Path | None:
+        return self.path(suffix) if self.is_ours(suffix) else None
 
     def is_in_the_way(self, suffix: str) -> bool:
         return not self.is_ours(suffix) and checksum_of(self.path(suffix)) is not None
@@ -96,11 +100,11 @@ def origin_of(scan: Scan) -> str | None:
 
 
 def is_output(path: Path) -> bool:
-    """Whether a file that could pass for a scan is one of our label maps, extracts or reports."""
-    extract = EXTRACT_SUFFIX.search(path.name)
-    for suffix in (extract[0],) if extract else (FORMATS["labelmap"].suffix, FORMATS["sr"].suffix):
-        if path.name.endswith(suffix):
-            return suffix in Place.at(Store(path.parent), path.name.removesuffix(suffix)).listed
+    """Whether a file that could pass for a scan is one of our label maps, extracts or DICOM objects."""
+    for start in (match.start() for match in re.finditer("_", path.name)):
+        stem, suffix = path.name[:start], path.name[start:]
+        if format_of(suffix) and suffix in Place.at(Store(path.parent), stem).listed:
+            return True
     return False
 
 

@@ -11,6 +11,7 @@ Colour = tuple[int, int, int]
 INK: Colour = (16, 19, 24)
 WHITE: Colour = (238, 241, 245)
 GREY: Colour = (158, 167, 179)
+BLUE: Colour = (120, 190, 255)
 _OVERSAMPLING = 4
 _NOT_IN_FONT = str.maketrans("×−–", "x--")
 

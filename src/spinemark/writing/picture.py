@@ -1,7 +1,7 @@
 """The picture of a result: names, outlines and discs on a backdrop, under the status and its reasons."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +13,12 @@ from spinemark.morphometry.plates import Plates
 from spinemark.scan import Modality, Scan
 from spinemark.spine import Spine, Status, Vertebra
 from spinemark.writing.backdrop import Backdrop
-from spinemark.writing.pen import GREY, INK, WHITE, Colour, Pen, wrapped
+from spinemark.writing.formats import Order
+from spinemark.writing.pen import BLUE, GREY, INK, WHITE, Colour, Pen, wrapped
 from spinemark.writing.views import View
 
 SURE_PROBABILITY = 0.95
-_GREEN, _AMBER, _BLUE, _PINK = (94, 224, 160), (255, 190, 60), (120, 190, 255), (255, 120, 200)
+_GREEN, _AMBER, _PINK = (94, 224, 160), (255, 190, 60), (255, 120, 200)
 _RED = (255, 125, 115)
 _STATUS_COLOURS = {Status.OK: _GREEN, Status.REVIEW: _AMBER, Status.NO_SPINE: _RED, Status.REJECTED: _RED}
 _MARGIN, _LINE, _NARROWEST = 14, 20, 520
@@ -30,31 +31,34 @@ def draw(spine: Spine, scan: Scan, labels: Labels | None = None) -> Image.Image:
     return annotate(spine, Backdrop.of(spine, scan, labels.centers_lps if labels else ()), labels)
 
 
-def encode_png(spine: Spine, scan: Scan | None, earlier: Path | None) -> bytes:
+def encode_png(order: Order, labels: Labels | None = None, remarks: Sequence[str] = ()) -> bytes:
     """The `png` format, from the scan or from an earlier picture of it."""
-    backdrop = Backdrop.of(spine, scan) if scan else Backdrop.read(earlier or Path())
+    spine = order.spine
+    backdrop = Backdrop.of(spine, order.scan) if order.scan else Backdrop.read(order.earlier or Path())
     info = PngImagePlugin.PngInfo()
     info.add_text("Description", f"Status {spine.status}. Levels: {' '.join(spine.tags) or 'none'}.")
     backdrop.add_to(info)
     content = io.BytesIO()
-    annotate(spine, backdrop).save(content, "PNG", pnginfo=info, compress_level=1)
+    annotate(spine, backdrop, labels, remarks).save(content, "PNG", pnginfo=info, compress_level=1)
     return content.getvalue()
 
 
-def annotate(spine: Spine, backdrop: Backdrop, labels: Labels | None = None) -> Image.Image:
-    """The whole picture: heading, marked views and key."""
+def annotate(
+    spine: Spine, backdrop: Backdrop, labels: Labels | None = None, remarks: Sequence[str] = ()
+) -> Image.Image:
+    """The whole picture: heading, `remarks` and the result's own, marked views and key."""
     (views_width, views_height), grey = backdrop.size, backdrop.image().convert("RGB")
     width = max(views_width + 2 * _MARGIN, _NARROWEST)
-    remarks = [(line, colour) for text, colour in _remarks(spine)
-               for line in wrapped(text, _TEXT, width - 2 * _MARGIN)]  # fmt: skip
+    texts = [*((text, _PINK) for text in remarks), *_remarks(spine)]
+    lines = [(line, colour) for text, colour in texts for line in wrapped(text, _TEXT, width - 2 * _MARGIN)]
     key = wrapped(_key(spine, labels), _SMALL, width - 2 * _MARGIN)
-    left, top = (width - views_width) // 2, 2 * _MARGIN + (len(remarks) + 2) * _LINE + 4
+    left, top = (width - views_width) // 2, 2 * _MARGIN + (len(lines) + 2) * _LINE + 4
     picture = Image.new("RGB", (width, top + views_height + _MARGIN + len(key) * (_SMALL + 4)), INK)
 
     pen, status = Pen(picture), spine.status.replace("_", " ").upper()
     pen.tag((_MARGIN, _MARGIN + 10), status, 17, _STATUS_COLOURS[spine.status], solid=True)
     pen.text((_MARGIN + pen.tag_width(status, 17) + 10, _MARGIN + 10), _heading(spine), 17, WHITE)
-    for n, (line, colour) in enumerate(remarks):
+    for n, (line, colour) in enumerate(lines):
         pen.text((_MARGIN, _MARGIN + 38 + n * _LINE), line, _TEXT, colour)
     for n, line in enumerate(key):
         pen.text((_MARGIN, top + views_height + _MARGIN + n * (_SMALL + 4)), line, _SMALL, GREY)
@@ -131,7 +135,7 @@ def _shapes(vertebra: Vertebra, view: View, colour: Colour) -> Iterator[tuple[Ar
     if view.title == "Sagittal" and outline and _has_region(vertebra):
         center, (_, back, up) = Plates.of(outline).marrow()
         turns = np.linspace(0, 2 * np.pi, 16, endpoint=False)[:, None]
-        yield center + np.cos(turns) * back + np.sin(turns) * up, _BLUE
+        yield center + np.cos(turns) * back + np.sin(turns) * up, BLUE
 
 
 def _mark_frame(pen: Pen, view: View, height: int) -> None:
@@ -159,8 +163,8 @@ def _mark_spine(pen: Pen, view: View, spine: Spine, labels: Labels | None) -> No
     radius = 3 if view.px_per_mm < 2 else 4
     if sagittal and spine.modality is Modality.MR:
         for disc, at in zip(spine.discs, project([disc.center for disc in spine.discs]), strict=True):
-            pen.dot(at, 2, _BLUE)
-            pen.tag(at + np.array([1.3 * reach, 0]), disc.level, size - 3, _BLUE)
+            pen.dot(at, 2, BLUE)
+            pen.tag(at + np.array([1.3 * reach, 0]), disc.level, size - 3, BLUE)
     for label in labels.vertebrae if labels else ():
         at = project(label.center_lps)[0]
         for arm in np.array([(7, 0), (0, 7)]):

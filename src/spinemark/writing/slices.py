@@ -9,7 +9,7 @@ import numpy as np
 from spinemark.measures.levels import Levels
 from spinemark.reading.tables import read_table
 from spinemark.scan import Modality, Scan
-from spinemark.spine import Spine
+from spinemark.writing.formats import Order
 from spinemark.writing.tables import encode_table
 
 _MIDDLE, _NORMAL = ("x", "y", "z"), ("normal_x", "normal_y", "normal_z")
@@ -21,9 +21,10 @@ _OTHER_FRAME = "The series has another frame of reference, or none, so its place
 _Row = dict[str, Any]
 
 
-def encode_slices(spine: Spine, scan: Scan | None, earlier: Path | None) -> bytes:
+def encode_slices(order: Order) -> bytes:
     """Each row holds its image's plane, so that an earlier table can stand in for the study."""
-    rows = list(_images_of(scan) if scan else _images_in(earlier or Path()))
+    spine = order.spine
+    rows = list(_images_of(order.scan) if order.scan else _images_in(order.earlier or Path()))
     levels = Levels(spine)
     for row in rows:
         row["status"], row["level"] = spine.status.value, None

@@ -8,33 +8,43 @@ import numpy as np
 from isal import igzip
 
 from spinemark.anatomy import VERSE_NUMBERS
-from spinemark.scan import Grid
+from spinemark.resampling import resampled
+from spinemark.scan import Grid, Scan
 from spinemark.spine import Spine
 
 BALL_RADIUS_MM = 5.0
+_SAME_PLACE_MM = 0.1
+"""Cosines that were rounded make a shear too, which moves no corner as far."""
 _LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
 def encode_labelmap(spine: Spine) -> bytes:
-    """The input file's grid, with a ball of its VerSe number at each named centre."""
-    grid = spine.scan.grid
+    """The input's grid, without any shear, with a ball of its VerSe number at each named centre."""
+    grid = spine.scan.grid.squared()
     voxels = np.zeros(grid.shape, np.uint8, order="F")
     centers = np.array([spine[level].center for level in spine.levels])
     for level, center in zip(spine.levels, centers, strict=True):
         gaps = np.linalg.norm(centers - center, axis=1)
         radius_mm = np.min(0.45 * gaps[gaps > 0], initial=BALL_RADIUS_MM)
         voxels[tuple(_ball(grid, center, radius_mm).T)] = VERSE_NUMBERS[level]
-    return encode_nifti(voxels, grid, spine, intent="label")
+    return _encode_nifti(voxels, grid, spine, intent="label")
 
 
-def encode_nifti(voxels: np.ndarray, grid: Grid, spine: Spine, intent: str = "none") -> bytes:
-    """A `.nii.gz` file whose description gives the spine's status."""
+def encode_scan(part: Scan, spine: Spine) -> bytes:
+    """ITK refuses a shear, so the slices of a tilted gantry are shifted into line, each in its own plane."""
+    grid, voxels = part.grid.squared(), part.voxels
+    if np.abs(grid.corners_lps - part.grid.corners_lps).max() > _SAME_PLACE_MM:
+        values = resampled(part, grid).voxels
+        voxels = values if voxels.dtype.kind != "i" else np.rint(values).astype(voxels.dtype)
+    return _encode_nifti(voxels, grid, spine)
+
+
+def _encode_nifti(voxels: np.ndarray, grid: Grid, spine: Spine, intent: str = "none") -> bytes:
+    """A `.nii.gz` file whose description gives the spine's status. The grid must have no shear."""
     affine = _LPS_TO_RAS @ grid.voxel_to_lps
     image = nibabel.Nifti1Image(voxels, affine, dtype=voxels.dtype)
-    directions = affine[:3, :3] / grid.spacing_mm
-    sheared = not np.allclose(directions.T @ directions, np.eye(3), atol=1e-3)
     image.set_sform(affine, "scanner")
-    image.set_qform(affine, "unknown" if sheared else "scanner")  # A qform cannot hold a shear.
+    image.set_qform(affine, "scanner")
     image.header.set_xyzt_units("mm")
     image.header.set_intent(intent)
     return _packed(image, spine)

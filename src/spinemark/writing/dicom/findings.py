@@ -1,0 +1,89 @@
+"""A result's levels and numbers in DICOM's codes. Where it has none, the code is of our own scheme."""
+
+from collections.abc import Iterator
+
+import highdicom as hd
+from highdicom.sr import CodedConcept
+from pydicom.sr.codedict import codes
+
+from spinemark.spine import Spine, Vertebra
+from spinemark.writing.dicom.editions import uid_of
+
+OWN_SCHEME = "99SPINEMARK"
+# DICOM has codes for these levels. For T13, L6 and S2 it has none.
+_SNOMED = {
+    "C": "14806007 39976000 113205007 5329002 36978003 36054005 87391001",
+    "T": "64864005 53733008 1626008 73071006 56401006 45296009 62487009 11068009 82687006 7610001 12989004 "
+    "23215003",
+    "L": "66794005 14293000 36470004 11994002 49668003",
+    "S": "65985001",
+}
+_SITES = {
+    f"{region}{n}": CodedConcept(code, "SCT", f"{region}{n} vertebra")
+    for region, numbers in _SNOMED.items()
+    for n, code in enumerate(numbers.split(), 1)
+}
+VERTEBRA = CodedConcept("51282000", "SCT", "Vertebra")
+_MM, _DEGREES, _PERCENT, _HU, _GRADE = (
+    CodedConcept(code, "UCUM", meaning)
+    for code, meaning in (
+        ("mm", "millimeter"),
+        ("deg", "degree"),
+        ("%", "Percent"),
+        ("[hnsf'U]", "Hounsfield unit"),
+        ("{grade}", "grade"),
+    )
+)
+
+
+def own_code(value: str, meaning: str) -> CodedConcept:
+    return CodedConcept(value, OWN_SCHEME, meaning)
+
+
+_OF_A_BODY = {
+    "trabecular_hu": (codes.DCM.MeanAttenuationCoefficient, _HU, 1),
+    "height_front_mm": (own_code("height_front", "Body height, front"), _MM, 1),
+    "height_middle_mm": (own_code("height_middle", "Body height, middle"), _MM, 1),
+    "height_back_mm": (own_code("height_back", "Body height, back"), _MM, 1),
+    "height_loss": (own_code("height_loss", "Height loss"), _PERCENT, 100),
+    "deformity_grade": (own_code("deformity_grade", "Deformity grade"), _GRADE, 1),
+}
+_OF_A_DISC = {
+    "height_mm": (own_code("disc_height", "Height of the disc below"), _MM, 1),
+    "angle_degrees": (own_code("disc_angle", "Angle of the disc below"), _DEGREES, 1),
+    "slip_mm": (own_code("slip", "Forward slip on the body below"), _MM, 1),
+}
+_CURVES = {
+    "cervical_lordosis": own_code("lordosis_neck", "Cervical lordosis"),
+    "thoracic_kyphosis": own_code("kyphosis", "Thoracic kyphosis"),
+    "lumbar_lordosis": own_code("lordosis_lumbar", "Lumbar lordosis"),
+}
+
+
+def site_of(level: str | None) -> hd.sr.FindingSite:
+    return hd.sr.FindingSite(_SITES.get(level or "", VERTEBRA))
+
+
+def measurements_of(vertebra: Vertebra, spine: Spine) -> Iterator[hd.sr.Measurement]:
+    """Its own, and those of the disc below it."""
+    if vertebra.level:
+        yield hd.sr.Measurement(codes.DCM.CertaintyOfFinding, round(100 * vertebra.probability, 1), _PERCENT)
+    below = next((vars(disc) for disc in spine.discs if disc.level.startswith(f"{vertebra.level}-")), {})
+    for known, values in ((_OF_A_BODY, vertebra.measures), (_OF_A_DISC, below)):
+        for key, (name, unit, scale) in known.items():
+            if isinstance(value := values.get(key), int | float):
+                yield hd.sr.Measurement(name, round(float(scale * value), 1), unit)
+
+
+def angles_of(spine: Spine) -> Iterator[hd.sr.Measurement]:
+    for key, name in _CURVES.items():
+        if (degrees := getattr(spine.angles, key)) is not None:
+            yield hd.sr.Measurement(name, degrees, _DEGREES)
+    for cobb in spine.angles.cobb:
+        curve = f"{cobb.upper}-{cobb.lower}, convex to the {cobb.convex}"
+        yield hd.sr.Measurement(
+            codes.SCT.CobbAngle,
+            cobb.degrees,
+            _DEGREES,
+            tracking_identifier=hd.sr.TrackingIdentifier(uid_of(spine.scan.fingerprint, curve), curve),
+        )

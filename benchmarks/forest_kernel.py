@@ -14,7 +14,7 @@ from sklearn.ensemble import RandomForestClassifier
 
 from spinemark.cases.phantom import ct_phantom
 from spinemark.methods.forest import dense, features
-from spinemark.methods.forest.growing import grow_tree
+from spinemark.methods.forest.classifying import Classifying
 from spinemark.methods.forest.integral import Integral
 from spinemark.methods.forest.parameters import SPACING_MM, Parameters
 from spinemark.methods.forest.sampling import Specimen
@@ -33,7 +33,7 @@ def timed(function):
 def sample(seed, pool, count, rng):
     """A phantom's volume, points in it, their classes, their features, and the seconds that those took."""
     case = ct_phantom(seed)
-    volume, points = upright(case.scan, SPACING_MM), Specimen(case, 1).draw_points(count, rng)
+    volume, points = upright(case.scan, SPACING_MM), Classifying(PAPER).draw(Specimen(case, 1), count, rng)
     points = points[np.lexsort(points.T)]
     integral, table = Integral.of(volume.voxels, features.reach(pool)), np.empty((count, len(pool)), np.uint8)
     reads = integral.sums, integral.places(points), *features.probes(pool, integral)
@@ -49,9 +49,9 @@ def compare(count, trees):
     _, _, classes, table, _ = sample(0, pool, count, rng)
     volume, points, truth, unseen, tabulating = sample(1, pool, count, rng)
 
-    grown, growing = timed(lambda: [grow_tree(pool, table, classes, PAPER, rng) for _ in range(trees)])
+    grown, growing = timed(lambda: [Classifying(PAPER).grow(pool, table, classes, rng) for _ in range(trees)])
     forest = Forest(PAPER, grown)
-    classifier = Classifier(volume, [forest], 1)
+    classifier = Classifier(volume, grown, 1)
     levels, predicting = timed(lambda: classifier.posterior(forest, points))
     right = np.column_stack([levels, 1 - levels.sum(axis=1)]).argmax(axis=1) == truth
     rows = {"spinemark": (growing, 0, predicting, right.mean())}

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from spinemark.numbering import resolve as resolve
     from spinemark.reading import read_scan as read_scan
     from spinemark.scan import Scan as Scan
+    from spinemark.service.serving import serve as serve
     from spinemark.spine import Spine as Spine
     from spinemark.spine import Vertebra as Vertebra
     from spinemark.training.fitting import train as train
@@ -57,6 +58,7 @@ _NAMES = {
     "numbering": "resolve",
     "reading": "read_scan",
     "scan": "Scan",
+    "service.serving": "serve",
     "spine": "Spine Vertebra",
     "training.fitting": "train",
     "training.holdout": "calibrate_file",

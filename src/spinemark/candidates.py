@@ -64,6 +64,12 @@ class Candidates:
         return len(self.centers_lps)
 
     @classmethod
+    def named(cls, classes: np.ndarray, centers_lps: np.ndarray, presence: np.ndarray) -> Candidates:
+        """A centre for each of some indices into `REGULAR_LEVELS`, from a method that bypasses the chain."""
+        names = tuple(REGULAR_LEVELS[index] for index in classes)
+        return cls(centers_lps, presence, np.eye(len(REGULAR_LEVELS))[classes], names=names)
+
+    @classmethod
     def none(cls) -> Candidates:
         """Nothing that looks like a vertebra."""
         return cls(np.empty((0, 3)), np.empty(0), np.empty((0, len(REGULAR_LEVELS))))

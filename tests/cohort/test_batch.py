@@ -68,10 +68,11 @@ def test_an_idle_run_starts_no_cluster_and_changes_nothing(cohort, monkeypatch):
     cohort.add("a.nii", "b.nii").run(formats="png,json", extract=["L3", "T12-L2"])
     before = cohort.files()
     monkeypatch.delattr(pool, "spread")
-    assert cohort.run(formats="JSON,png", extract=["l2-t12", "L3"], workers=3).processed == 0
+    assert cohort.run(formats="JSON,png", extract=["l3", "l2-t12"], workers=3).processed == 0
     assert {p for p, content in cohort.files().items() if content != before[p]} <= {
         cohort.output / ".spinemark/journal.jsonl"
     }
+    assert cohort.run(extract=["T12-L2", "L3"]).processed == 0
 
 
 def test_only_what_changed_is_redone(cohort, beads, tmp_path):

@@ -1,6 +1,8 @@
 """The whole command with the shipped networks, in real processes."""
 
 import csv
+import os
+import signal
 import subprocess
 import sys
 
@@ -39,6 +41,19 @@ def test_a_killed_batch_leaves_no_process_and_goes_on(scans, tmp_path):
     assert run(call) == 0
     assert errors(tmp_path) == [""] * 6
     assert any(path.stat().st_mtime_ns == then for path, then in written.items())
+
+
+@pytest.mark.parametrize("moment", ["importing", "starting a worker"])
+def test_ctrl_c_while_a_batch_starts_gives_one_line(scans, tmp_path, moment):
+    call = [sys.executable, "-m", "spinemark", "batch", scans, "-o", tmp_path]
+    batch = psutil.Popen(call, stderr=subprocess.PIPE, text=True, start_new_session=True)
+    if moment == "importing":
+        wait_until(lambda: any("numpy" in each.path for each in batch.memory_maps()))
+    else:
+        wait_until(batch.children)
+    os.killpg(batch.pid, signal.SIGINT)
+    lines = [line for line in batch.communicate()[1].splitlines() if line and not line.startswith("Scans:")]
+    assert (batch.returncode, lines) == (130, ["Interrupted."])
 
 
 def test_two_workers_on_a_scheduler_take_relative_paths(scans, tmp_path, monkeypatch):

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import sys
 
 import nibabel
 import numpy as np
@@ -56,17 +57,22 @@ def test_verse_and_label_map_place_the_centres_on_any_grid(tmp_path_factory, geo
     verse, labelmap = written(tmp_path_factory.mktemp("grid"), "verse,labelmap", scan)
     image, (head, *centroids) = nibabel.load(labelmap), json.loads(verse.read_text())
     voxels = np.asarray(image.dataobj)
-    assert voxels.shape == scan.grid.shape
+    steps = scan.voxel_to_lps[:3, :3]
+    if np.allclose(np.triu(steps.T @ steps, 1), 0):
+        assert voxels.shape == scan.grid.shape
     assert set(np.unique(voxels)) == {0, *NUMBERS}
     balls = [np.argwhere(voxels == number).mean(axis=0) for number in NUMBERS]
     assert np.allclose(nibabel.affines.apply_affine(image.affine, balls), RAS, atol=1)
     assert (tuple(head["direction"]), head["status"]) == (nibabel.aff2axcodes(image.affine), "review")
     assert [centroid["label"] for centroid in centroids] == NUMBERS
     indices = [[centroid[key] for key in "XYZ"] for centroid in centroids]
-    assert np.allclose(nibabel.affines.apply_affine(image.affine, indices), RAS, atol=0.01)
+    assert np.allclose(
+        nibabel.affines.apply_affine(np.diag([-1, -1, 1, 1]) @ scan.voxel_to_lps, indices), RAS, atol=0.01
+    )
 
 
-def test_tptbox_reads_the_verse_file(tmp_path):
+def test_tptbox_reads_the_verse_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))  # It puts its own `tests` there, which would hide ours.
     tptbox = pytest.importorskip("TPTBox")
     scan = column_scan([[0, 0, 2, 0], [2, 0, 0, 0], [0, -2, 0, 0], [0, 0, 0, 1]], (40, 84, 30))
     verse, labelmap = written(tmp_path, "verse,labelmap", scan)

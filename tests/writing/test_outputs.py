@@ -45,7 +45,8 @@ class TestEachFormatAlone:
     def test_a_rerun_replaces_its_own_file(self, name, tmp_path):
         write(tmp_path, name)
         before = contents(tmp_path)
-        assert write(tmp_path, name, spine=spine_on(SCAN, SHIFTED)).notes == ()
+        notes = write(tmp_path, name, spine=spine_on(SCAN, SHIFTED)).notes
+        assert ["new DICOM object" in note for note in notes] == [True] * (name in DICOM_FORMATS)
         assert contents(tmp_path).keys() == before.keys()
         assert contents(tmp_path) != before
 
@@ -139,7 +140,12 @@ def test_the_json_file_comes_last(tmp_path, monkeypatch):
 
 def test_a_level_out_of_view_is_reported(tmp_path):
     written = write(tmp_path, extract=["l3", "T12-L2", "L4-L2"])
-    assert [path.name for path in written.paths] == ["scan.json", "scan_L3.nii.gz", "scan_L2-L4.nii.gz"]
+    assert [path.name for path in written.paths] == [
+        "scan.json",
+        "scan_L3.nii.gz",
+        "scan_L3.dcm",
+        "scan_L2-L4.nii.gz",
+    ]
     assert written.notes[0].startswith("T12-L2 was not extracted: T12 is not in view")
 
 
@@ -176,7 +182,7 @@ class TestAfterACorrection:
     def test_an_extract_goes_only_if_its_name_has_become_wrong(self, tmp_path):
         write(tmp_path, extract=["L1", "L5"])
         written = rewrite(renamed(SPINE, ("L1", "L2", "L3", "L4", "S1")), tmp_path / "scan.json")
-        assert sorted(contents(tmp_path)) == ["scan.json", "scan_L1.nii.gz"]
+        assert sorted(contents(tmp_path)) == ["scan.json", "scan_L1.dcm", "scan_L1.nii.gz"]
         assert nibabel.load(tmp_path / "scan_L1.nii.gz").get_fdata().max() == 150
         assert "scan_L5.nii.gz" in written.notes[0]
 

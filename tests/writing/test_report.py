@@ -1,5 +1,6 @@
 import shutil
 import subprocess
+from dataclasses import replace
 
 import highdicom as hd
 import numpy as np
@@ -8,6 +9,7 @@ from pydicom import config, dcmread
 from pydicom.sr.codedict import codes
 
 from spinemark.reading import read_scan
+from spinemark.spine import Angles, Cobb
 from spinemark.store import Store
 from spinemark.writing import rewrite_outputs, write_outputs
 from tests.support.spines import CENTERS, as_dicom, column_scan, renamed, spine_on
@@ -80,10 +82,29 @@ def test_a_correction_makes_a_new_report_that_cites_the_old(tmp_path):
     assert "new DICOM object" in written.notes[0]
 
 
+def test_it_holds_what_slicer_and_ohif_read_and_the_measures_as_numbers(tmp_path):
+    measured = [replace(v, measures={"trabecular_hu": 123.4, "height_loss": 0.25}) for v in SPINE]
+    angles = Angles(lumbar_lordosis=48.5, cobb=(Cobb("T6", "T12", 14.0, "left"),))
+    report = hd.sr.srread(report_of(replace(SPINE, vertebrae=tuple(measured), angles=angles), SCAN, tmp_path))
+    groups = report.content.get_planar_roi_measurement_groups(
+        graphic_type=hd.sr.GraphicTypeValues3D.POINT, reference_type=codes.DCM.ImageRegion
+    )
+    assert [group.finding_type.meaning for group in groups] == ["Vertebra"] * 5
+    assert [each.value for each in groups[1].get_measurements()] == [99.0, 123.4, 25.0]
+    first = {item.ValueType: item for item in reversed(groups[1][0].ContentSequence)}
+    assert first["NUM"].ContentSequence[0].ValueType == "SCOORD3D"
+    assert hd.sr.utils.find_content_items(groups[1][0], codes.DCM.Comment)[0].value == "L4?"
+
+    parts = {item.name.meaning: item for item in report.ContentSequence}
+    assert len(parts["Imaging Measurements"].ContentSequence) == 5  # OHIF fails on a group without a place.
+    assert len(parts["Image Library"].ContentSequence[0].ContentSequence) == 1 + SCAN.grid.shape[2]
+    assert [item.value for item in parts["Derived Imaging Measurements"].ContentSequence] == [48.5, 14.0]
+
+
 @needs_dcmtk
 def test_dsrdump_shows_the_status_and_the_points(tmp_path):
     text = dump(report_of(SPINE, SCAN, tmp_path))
-    assert text.count("SCOORD3D") == 5
+    assert text.count("contains SCOORD3D") == 5
     assert all(words in text for words in ("UNVERIFIED", "Status: review", "A sixth"))
 
 
@@ -96,4 +117,4 @@ def test_dsrdump_reads_a_report_of_no_spine(tmp_path):
 @pytest.mark.parametrize("case", ["4d-lung-113", "cmb-crc-msb-01068", "lidc-idri-0314", "tcga-bc-a3kf"])
 def test_real_headers_give_a_valid_report(data, case, tmp_path):
     scan = read_scan(data / "formats" / f"{case}.zip")
-    assert dump(report_of(spine_on(scan), scan, tmp_path)).count("SCOORD3D") == 5
+    assert dump(report_of(spine_on(scan), scan, tmp_path)).count("contains SCOORD3D") == 5

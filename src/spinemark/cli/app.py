@@ -16,6 +16,7 @@ from spinemark.cli.evaluate import evaluate
 from spinemark.cli.locate import locate
 from spinemark.cli.renumber import renumber
 from spinemark.cli.series import series
+from spinemark.cli.serve import serve
 from spinemark.cli.train import calibrate, train
 from spinemark.errors import UsageError
 
@@ -24,7 +25,7 @@ app = typer.Typer(
     rich_markup_mode=None,  # Rich would double the time of --help.
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (demo, locate, batch, renumber, audit, series, train, calibrate, evaluate):
+for command in (demo, locate, batch, renumber, audit, serve, series, train, calibrate, evaluate):
     app.command()(command)
 
 
@@ -50,13 +51,18 @@ def run(arguments: Sequence[str] | None = None) -> int:
     """Carry out one call, and give its exit status."""
     with console.showing_warnings():
         try:
-            return typer.main.get_command(app).main(arguments, "spinemark", standalone_mode=False) or 0
+            status = typer.main.get_command(app).main(arguments, "spinemark", standalone_mode=False) or 0
         except typer.TyperException as error:
             console.error(error.format_message())
             return error.exit_code
         except Exception as error:
             console.error(console.describe(error))
             return console.WRONG_CALL if isinstance(error, UsageError) else console.FAILED
+        except KeyboardInterrupt:
+            status = console.INTERRUPTED
+    if status == console.INTERRUPTED:
+        console.note("Interrupted.")
+    return status
 
 
 def main() -> None:

@@ -20,25 +20,19 @@ def batch(
         Argument(metavar="FOLDER|MANIFEST", help="A tree of volumes and DICOM studies, or a CSV of scans."),
     ],
     output: options.OutputFolder,
-    workers: Annotated[
-        int | None,
-        Option(
-            "--workers", metavar="N", min=1, help="How many scans at once. By default, one for each core."
-        ),
-    ] = None,
+    workers: options.Workers = None,
     scheduler: Annotated[
         str | None,
         Option("--scheduler", metavar="ADDRESS", help="A running Dask scheduler, in place of this machine."),
     ] = None,
-    timeout: Annotated[
-        float, Option("--timeout", metavar="SECONDS", help="Give up on a scan that takes longer.")
-    ] = 600,
+    timeout: options.Timeout = 600,
     modality: options.Modality = None,
     method: options.Method = None,
     model: options.ModelPath = None,
     formats: options.Formats = "json,png",
     extract: options.Extract = None,
     aligned: options.Aligned = None,
+    keep_ids: options.KeepIds = False,
 ) -> None:
     """Run a cohort, and make its tables and review page.
 
@@ -62,6 +56,7 @@ def batch(
             formats=formats,
             extract=options.listed(extract),
             aligned=options.listed(aligned),
+            keep_ids=keep_ids,
             workers=workers,
             scheduler=scheduler,
             timeout_s=timeout,

@@ -13,7 +13,7 @@ import typer
 
 from spinemark.errors import SpinemarkError
 
-FAILED, WRONG_CALL, DISAGREES = 1, 2, 3
+FAILED, WRONG_CALL, DISAGREES, INTERRUPTED = 1, 2, 3, 130
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]+")
 
 

@@ -22,7 +22,7 @@ RowModality = Annotated[
 ]
 Method = Annotated[
     str | None,
-    Option("--method", metavar="NAME", help="net (the default), forest, forest-paper or hog."),
+    Option("--method", metavar="NAME", help="net (the default), forest, forest-paper, regression or hog."),
 ]
 ModelPath = Annotated[
     Path | None, Option("--model", metavar="PATH", help="A model file, in place of the shipped one.")
@@ -60,6 +60,17 @@ Formats = Annotated[
         metavar="LIST",
         help="Any of json, png, csv, slices, slicer, verse, labelmap, sc, pr and sr.",
     ),
+]
+Timeout = Annotated[
+    float, Option("--timeout", metavar="SECONDS", help="Give up on a scan that takes longer.")
+]
+Workers = Annotated[
+    int | None,
+    Option("--workers", metavar="N", min=1, help="How many scans at once. By default, one for each core."),
+]
+KeepIds = Annotated[
+    bool,
+    Option("--keep-ids", help="Put the patient ID, accession number, study date and study UID in scans.csv."),
 ]
 Extract = Annotated[
     list[str] | None,

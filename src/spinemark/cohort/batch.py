@@ -11,19 +11,18 @@ from typing import Any
 
 from spinemark import __version__
 from spinemark.cohort import pool
+from spinemark.cohort.identifiers import with_identifiers
 from spinemark.cohort.inputs import Input, list_inputs
 from spinemark.cohort.journal import Journal, Record
 from spinemark.cohort.overview import OVERVIEW_FILES, RUN, SCANS, write_overview
 from spinemark.cohort.plan import plan
-from spinemark.cohort.settings import Settings
-from spinemark.cohort.work import Task, due_tasks, process
-from spinemark.errors import UsageError
+from spinemark.cohort.settings import Settings, check_timeout
+from spinemark.cohort.work import Task, process, tasks_for
 from spinemark.measures.extracts import ALL
 from spinemark.store import Store
 from spinemark.writing.formats import DICOM_FORMATS, refuse_dicom_formats
 
 log = logging.getLogger(__name__)
-_LONGEST_TIMEOUT_S = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -44,6 +43,7 @@ def run_batch(
     formats: str | Iterable[str] = ("json", "png"),
     extract: Iterable[str] = (),
     aligned: Iterable[str] = (),
+    keep_ids: bool = False,
     workers: int | None = None,
     scheduler: str | None = None,
     timeout_s: float = 600,
@@ -51,9 +51,8 @@ def run_batch(
 ) -> Summary:
     """Name the vertebrae in every scan of a folder or manifest that is not up to date in `output`."""
     source, folder = Path(source), Path(output).absolute()
-    if not 0 < timeout_s <= _LONGEST_TIMEOUT_S:
-        raise UsageError(f"The timeout must lie between 0 and {_LONGEST_TIMEOUT_S:,} seconds.")
-    settings = Settings.checked(method, model, modality, formats, extract, aligned)
+    check_timeout(timeout_s)
+    settings = Settings.checked(method, model, modality, formats, extract, aligned, keep_ids)
     scans = list_inputs(source, folder)
     _check_dicom_formats(scans, settings)
     with Store.open(folder, wait_s=0) as store:
@@ -61,13 +60,15 @@ def run_batch(
         journal.listing.check(OVERVIEW_FILES)
         journal.restart(plan(scans, list(journal.records.values()), settings, folder))
         journal.listing.write({RUN: _run_record(source, settings, timeout_s)})
-        tasks = list(due_tasks(scans, journal, settings))
+        due = [pair for pair in zip(scans, journal.cohort, strict=True) if pair[1].state == "due"]
+        tasks = list(tasks_for(due, journal, settings))
         try:
             if tasks:
                 progress(len(scans) - len(tasks), len(scans))
                 with closing(_spread(tasks, workers, scheduler, timeout_s)) as ended:
                     for done, (task, outcome) in enumerate(ended, len(scans) - len(tasks) + 1):
-                        journal.add(outcome if isinstance(outcome, Record) else task.failed(outcome))
+                        record = outcome if isinstance(outcome, Record) else task.failed(outcome)
+                        journal.add(with_identifiers(record, task.scan, settings.keep_ids))
                         progress(done, len(scans))
         finally:
             rows = write_overview(journal)

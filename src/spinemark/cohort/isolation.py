@@ -14,10 +14,13 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
+
+import psutil
 
 from spinemark.errors import SpinemarkError
 
@@ -30,6 +33,8 @@ _THREAD_LIMITS = (
     "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS",
 )
 _START_S = 600
+_WATCH_S = 0.1
+"""Less than another command takes to start, so that no orphan writes into a folder that it has locked."""
 _BROKEN_PIPE = (OSError, EOFError, ValueError, pickle.UnpicklingError)
 
 
@@ -44,9 +49,11 @@ class _Child:
         same_imports = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
         settings = dict.fromkeys(_THREAD_LIMITS, "1") | {"PYTHONPATH": same_imports}
         self._process: Any = subprocess.Popen(
-            [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
+            [sys.executable, "-P", "-c", f"from {__name__} import answer_calls; answer_calls({os.getpid()})"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
+            # What libraries print would garble the progress bar, and can quote a header.
+            stderr=subprocess.DEVNULL,
             env=os.environ | settings,
         )
         self.took_call = self._timed_out = False
@@ -127,31 +134,27 @@ def end_children(owner: str) -> None:
             _idle.get_nowait().close()
 
 
-def serve() -> None:
-    """The child's side: answer calls until the parent has gone."""
+def answer_calls(parent_id: int) -> None:
+    """The child's side, until the parent has gone."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     answers = os.fdopen(os.dup(1), "wb")
-    # What libraries print would garble the answers and the progress bar, and can quote a header.
-    silence = os.open(os.devnull, os.O_WRONLY)
-    os.dup2(silence, 1)
-    os.dup2(silence, 2)
-    calls: queue.SimpleQueue[tuple[Callable[[Any], Any], object, float]] = queue.SimpleQueue()
-
-    def listen() -> None:
-        try:
-            while True:
-                calls.put(pickle.load(sys.stdin.buffer))
-        finally:
-            os._exit(1)
-
-    threading.Thread(target=listen, daemon=True).start()
+    os.dup2(2, 1)
+    # Not by reading stdin: on Windows, a thread that waits there deadlocks the loading of SciPy.
+    threading.Thread(target=_end_with, args=[psutil.Process(parent_id)], daemon=True).start()
     while True:
-        function, argument, timeout_s = calls.get()
+        function, argument, timeout_s = pickle.load(sys.stdin.buffer)
         _send(answers, True)
-        # Native code that hangs with the GIL keeps `listen` from seeing the parent go. This needs no GIL.
+        # Native code that hangs with the GIL keeps the thread from seeing the parent go. This needs no GIL.
         faulthandler.dump_traceback_later(timeout_s + 5, exit=True)
         _send(answers, function(argument))
         faulthandler.cancel_dump_traceback_later()
+
+
+def _end_with(parent: psutil.Process) -> None:
+    with suppress(psutil.Error):
+        while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(_WATCH_S)
+    os._exit(1)
 
 
 def _send(pipe: IO[bytes], message: object) -> None:

@@ -44,6 +44,12 @@ class Record:
     model: str = ""
     version: str = ""
     """The `version_of` the result that the files were made for."""
+    root: str = ""
+    """The absolute path of the file or folder that holds all of it, from which it can be read again."""
+    series: str = ""
+    """The DICOM series that was taken."""
+    identifiers: dict[str, str] = field(default_factory=dict)
+    """Empty unless the user asked to keep them."""
 
 
 class Journal:

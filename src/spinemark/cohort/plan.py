@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from spinemark.cohort.identifiers import with_identifiers
 from spinemark.cohort.inputs import Input
 from spinemark.cohort.journal import Record
 from spinemark.cohort.overview import OVERVIEW_FILES
@@ -34,13 +35,17 @@ def plan(scans: Sequence[Input], known: Sequence[Record], settings: Settings, fo
         record = own.get(n) or Record(name, claim_name(scan.stem, stems))
         record = replace(record, name=name, found_as="" if name == scan.name else scan.name)
         if is_current(record, scan, settings, folder):
-            records.append(
-                replace(record, state="done", source=str(scan.path), options=settings.options_for(scan))
-            )
+            record = replace(record, state="done", source=str(scan.path), options=settings.options_for(scan))
+            records.append(with_identifiers(record, scan, settings.keep_ids))
         else:
-            records.append(replace(record, state="due", source=record.source or str(scan.path)))
+            records.append(
+                replace(record, state="due", source=record.source or str(scan.path), identifiers={})
+            )
     present = {record.stem for record in records}
-    return [*records, *(replace(record, state="gone") for record in known if record.stem not in present)]
+    return [
+        *records,
+        *(replace(record, state="gone", identifiers={}) for record in known if record.stem not in present),
+    ]
 
 
 def _recognised(scans: Sequence[Input], known: Sequence[Record]) -> dict[int, Record]:

@@ -19,6 +19,13 @@ from spinemark.model import Model
 from spinemark.scan import Modality
 from spinemark.writing.formats import DICOM_FORMATS, check_formats
 
+_LONGEST_TIMEOUT_S = 1_000_000
+
+
+def check_timeout(timeout_s: float) -> None:
+    if not 0 < timeout_s <= _LONGEST_TIMEOUT_S:
+        raise UsageError(f"The timeout must lie between 0 and {_LONGEST_TIMEOUT_S:,} seconds.")
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -32,6 +39,7 @@ class Settings:
     aligned: tuple[str, ...]
     outline: str | None
     """The digest of the user's own outline model."""
+    keep_ids: bool = False
 
     @classmethod
     def checked(
@@ -42,6 +50,7 @@ class Settings:
         formats: str | Iterable[str],
         extract: Iterable[str],
         aligned: Iterable[str],
+        keep_ids: bool = False,
     ) -> Settings:
         """The options in one spelling, so that a call that means the same redoes nothing."""
         wanted = tuple(sorted({"json", *check_formats(formats)}))  # The tables are made from the JSON.
@@ -66,6 +75,7 @@ class Settings:
             levels,
             tuple(sorted(set(map(parse_target, aligned)))),
             outline,
+            keep_ids,
         )
 
     def options_for(self, scan: Input) -> dict[str, Any]:

@@ -10,13 +10,14 @@ from spinemark.cohort.inputs import Input
 from spinemark.cohort.journal import Journal, Record
 from spinemark.cohort.settings import Settings
 from spinemark.cohort.versions import version_of
-from spinemark.errors import LabelError, ModelError, NotSagittalError, describe_failure
+from spinemark.errors import LabelError, ModelError, NotSagittalError, SpinemarkError, describe_failure
 from spinemark.job import Job, run_job
 from spinemark.locator import Locator
+from spinemark.reading.names import name_of
 from spinemark.scan import Modality
 from spinemark.store import Store
 from spinemark.writing.document import Stored
-from spinemark.writing.formats import RESULT
+from spinemark.writing.formats import FORMATS, RESULT
 from spinemark.writing.ownership import Place
 from spinemark.writing.result import load_stored
 
@@ -34,10 +35,7 @@ class Task:
         return replace(self.record, state="done", error=str(cause))
 
 
-def due_tasks(scans: Sequence[Input], journal: Journal, settings: Settings) -> Iterator[Task]:
-    due = [
-        (scan, record) for scan, record in zip(scans, journal.cohort, strict=True) if record.state == "due"
-    ]
+def tasks_for(due: Sequence[tuple[Input, Record]], journal: Journal, settings: Settings) -> Iterator[Task]:
     gone = [record for record in journal.records.values() if record.state == "gone"]
     results = {record.stem: _results_of(record, journal) for record in [*gone, *(r for _, r in due)] if due}
     corrected = {stem: _corrected(found) for stem, found in results.items()}
@@ -79,6 +77,14 @@ def process(task: Task) -> Record:
         return task.failed(describe_failure(error))
 
 
+def warm_up(settings: Settings) -> None:
+    """Load what a job needs, so that the first study waits no longer than the others."""
+    with suppress(SpinemarkError):
+        _locator(settings)
+    for name in settings.formats:
+        FORMATS[name].load()
+
+
 def _process(task: Task) -> Record:
     settings, folder = task.settings, task.job.folder
     spine, written = run_job(task.job, _locator(settings))
@@ -93,6 +99,7 @@ def _process(task: Task) -> Record:
         files=[f"{written.stem}{suffix}" for suffix in suffixes],
         notes=notes,
         model=model,
+        series=spine.scan.series or "",
         version=version_of(spine),
     )
 
@@ -106,6 +113,7 @@ def _settled(task: Task) -> Record:
         error="",
         skipped="",
         source=str(scan.path),
+        root=str(name_of(scan.source)),
         signature=scan.signature,
         options=options,
     )

@@ -20,8 +20,8 @@ _WIDEST_SPREAD = 0.04
 """Of that gap; a clear body has 0.013. Beyond it, the network's own doubt would make a grade of noise."""
 _WIDEST_CORONAL_SPREAD = 0.028
 """Less, since one stray end plate is enough to make a Cobb angle."""
-_NEAREST_TO_EDGE_MM = 1.0
-"""About a pixel: a corner that is nearer may as well lie outside."""
+_NEAREST_TO_EDGE_MM = 1.6
+"""The network puts an end plate that is out of view a pixel inside the edge, which looks like collapse."""
 
 
 @lru_cache
@@ -52,7 +52,6 @@ def outline_of(
 
 
 def _leaves_the_image(scan: Scan, points_lps: np.ndarray) -> bool:
-    """The network puts a corner that is out of view at the edge, or makes one up."""
     depths = oriented(scan).grid.depth_mm(points_lps)
     in_plane = depths[:, 1:] if scan.modality is Modality.MR else depths
     return bool((in_plane < _NEAREST_TO_EDGE_MM).any() or is_blank(scan, points_lps).any())

@@ -71,6 +71,11 @@ METHODS = {
     "forest-paper": Method(
         "forest.detector:PaperDetector", "forest.fitting:fit", {"CT": "forest.npz"}, trained_as="forest"
     ),
+    "regression": Method(
+        "forest.regression.detector:RegressionDetector",
+        "forest.regression.fitting:fit",
+        {"CT": "regression.npz"},
+    ),
     "hog": Method("hog.detector:HogDetector", "hog.fitting:fit", {"MR": "hog.npz", "CT": "hog.npz"}),
 }
 OUTLINE = "outline"

@@ -8,7 +8,6 @@ from functools import lru_cache
 
 import numpy as np
 
-from spinemark.candidates import Candidates
 from spinemark.numbering.bodies import Bodies, centers_of, evidence_of
 from spinemark.numbering.chain import MOST_MISSED, Chain
 from spinemark.numbering.graph import UNCOUNTABLE_LOG_PRIOR, VARIANT_LOG_PRIOR
@@ -36,15 +35,6 @@ def choose(seen: Observations, named: frozenset[int] = frozenset()) -> Choice:
     return (
         _choose(seen.candidates, seen.pose, variant_log_prior(seen), named) if named & passed_over else choice
     )
-
-
-def holds_a_spine(found: Candidates) -> bool:
-    """Whether any run of a method's candidates is spaced as vertebrae are."""
-    if not len(found):
-        return False
-    costs = np.zeros((len(found), len(found)))
-    chain = Chain(found.centers_lps, found.presence, found.level_evidence, costs, VARIANT_LOG_PRIOR)
-    return chain.best_path()[1] >= LEAST_SPINE_SCORE
 
 
 def variant_log_prior(seen: Observations) -> float:

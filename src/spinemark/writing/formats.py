@@ -6,9 +6,10 @@ import os
 import pkgutil
 import re
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from spinemark.anatomy import LEVELS
 from spinemark.dicom_images import ImagePlane, StudyImage
@@ -19,7 +20,7 @@ from spinemark.scan import Scan
 from spinemark.spine import Spine
 
 RESULT = ".json"
-_LEVEL = f"(?:{'|'.join(LEVELS)})"
+_LEVEL = rf"(?:{'|'.join(LEVELS)})(?!\d)"
 LEVELS_IN_SUFFIX = re.compile(f"{_LEVEL}(?:-{_LEVEL})?")
 
 
@@ -49,9 +50,11 @@ class Format:
     takes_order: bool = True
     """Otherwise the encoder takes the spine alone."""
 
+    def load(self) -> Callable[[Any], bytes]:
+        return pkgutil.resolve_name(f"{__package__}.{self.encoder}")
+
     def encode(self, order: Order) -> bytes:
-        encoder = pkgutil.resolve_name(f"{__package__}.{self.encoder}")
-        return encoder(order if self.takes_order else order.spine)
+        return self.load()(order if self.takes_order else order.spine)
 
 
 FORMATS = {

@@ -10,6 +10,7 @@ from PIL import Image, PngImagePlugin
 
 from spinemark.labels import Labels
 from spinemark.morphometry.plates import Plates
+from spinemark.numbering.vertebrae import SLIGHT_LEVELS
 from spinemark.scan import Modality, Scan
 from spinemark.spine import Spine, Status, Vertebra
 from spinemark.writing.backdrop import Backdrop
@@ -127,6 +128,8 @@ def _has_region(vertebra: Vertebra) -> bool:
 
 def _shapes(vertebra: Vertebra, view: View, colour: Colour) -> Iterator[tuple[ArrayLike, Colour]]:
     """The closed lines that a view shows of a body."""
+    if vertebra.level in SLIGHT_LEVELS:  # The method's box is that of a full body.
+        return
     outline, colour = vertebra.outline, _RED if _grade(vertebra) else colour
     if view.title == "Coronal" and outline and outline.coronal:
         yield outline.coronal, colour

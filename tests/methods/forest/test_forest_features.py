@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spinemark.methods.forest import features, sampling
-from spinemark.methods.forest.growing import grow_tree
+from spinemark.methods.forest.classifying import Classifying
 from spinemark.methods.forest.integral import BONE_HU, Integral
 from spinemark.methods.forest.parameters import BACKGROUND, FORESTS, SPACING_MM, Parameters
 from spinemark.methods.forest.trees import LEAF, WHOLE, Classifier, Forest
@@ -80,7 +80,7 @@ def test_a_warped_pool_reads_within_its_margin(seed):
     rng = np.random.default_rng(seed)
     pool = features.draw_pool(Parameters(), rng)
     integral = Integral.of(np.zeros((1, 1, 1)), sampling.warped_reach(features.reach(pool)))
-    probes = features.probes(sampling.warped(pool, rng), integral)
+    probes = features.probes(sampling.warped(pool, rng, mirrored=True)[0], integral)
     corners = integral.places(np.zeros(3, int)) + probes.corners.reshape(-1, 8)
     # A box that left the margin would wrap round to another row, and its corners would be out of order.
     at = np.array(np.unravel_index(corners, (2 * integral.margin + 2,) * 3))
@@ -89,7 +89,7 @@ def test_a_warped_pool_reads_within_its_margin(seed):
 
 def test_half_the_warps_mirror_left_and_right():
     rng, pool = np.random.default_rng(0), np.array([[[[10, 10, 10], [2, 2, 2]]] * 2], np.float16)
-    signs = np.sign([sampling.warped(pool, rng)[0, 0, 0] for _ in range(100)])
+    signs = np.sign([sampling.warped(pool, rng, mirrored=True)[0][0, 0, 0] for _ in range(100)])
     assert abs(signs[:, 0].mean()) < 0.3
     assert (signs[:, 1:] == 1).all()
 
@@ -103,9 +103,9 @@ def test_the_posterior_is_the_mean_of_the_leaves_reached(seed, threads, depth):
     tables = [table_of(voxels, points, pool) for pool in pools]
     classes = rng.choice(np.uint8([0, 7, 25, BACKGROUND]), len(points))
     parameters = replace(SMALL, depth=depth)
-    trees = [grow_tree(*pair, classes, parameters, rng) for pair in zip(pools, tables, strict=True)]
+    trees = [Classifying(parameters).grow(*pair, classes, rng) for pair in zip(pools, tables, strict=True)]
 
     forest = Forest(parameters, trees)
-    posterior = Classifier(Scan(voxels, np.eye(4), "CT"), [forest], threads).posterior(forest, points)
+    posterior = Classifier(Scan(voxels, np.eye(4), "CT"), forest.trees, threads).posterior(forest, points)
     expected = [[slow_shares(tree, row) for row in table] for tree, table in zip(trees, tables, strict=True)]
     np.testing.assert_allclose(posterior, np.mean(expected, axis=0), atol=1e-6)

@@ -9,6 +9,7 @@ from spinemark.errors import ModelError, UsageError
 from spinemark.labels import Labels
 from spinemark.methods import FitOptions
 from spinemark.methods.forest import fitting
+from spinemark.methods.forest.classifying import Classifying
 from spinemark.methods.forest.detector import ForestDetector
 from spinemark.methods.forest.parameters import FORESTS
 from spinemark.methods.forest.sampling import Specimen
@@ -74,7 +75,7 @@ def test_kappa_comes_from_trees_that_never_saw_the_patient(case, training, monke
 def test_no_point_is_drawn_beyond_incomplete_labels(case):
     labels = Labels(case.labels.vertebrae[2:], complete=False)
     view = Specimen(replace(case, labels=labels), reach=1)
-    points = view.grid.to_lps(view.draw_points(2000, np.random.default_rng(0)))
+    points = view.grid.to_lps(Classifying(FORESTS["levels"]).draw(view, 2000, np.random.default_rng(0)))
     assert len(points) == 2000
     assert np.linalg.norm(points - case.labels.centers_lps[1], axis=1).min() > 12
 

@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import entropy
 
-from spinemark.methods.forest.growing import best_split, grow_tree, n_log_n
+from spinemark.methods.forest.classifying import Classifying
+from spinemark.methods.forest.growing import best_split, least_variance_split, n_log_n
 from spinemark.methods.forest.parameters import BACKGROUND, CLASSES, Parameters
 from spinemark.methods.forest.trees import LEAF, WHOLE
 
@@ -19,7 +20,7 @@ def slow_gain(classes, first):
 def grown(table, classes, **parameters):
     parameters = Parameters(node_features=table.shape[1], **parameters)
     pool = np.zeros((table.shape[1], 2, 2, 3))
-    return grow_tree(pool, table, classes.astype(np.uint8), parameters, np.random.default_rng(0))
+    return Classifying(parameters).grow(pool, table, classes.astype(np.uint8), np.random.default_rng(0))
 
 
 def members(tree, table):
@@ -49,6 +50,25 @@ def test_the_best_split_has_the_highest_information_gain(seed):
     }
     assert gain == pytest.approx(max(gains.values()))
     assert gain == pytest.approx(gains[feature, threshold])
+
+
+@given(st.integers(0, 2**32 - 1))
+def test_the_split_for_numbers_leaves_the_least_sum_of_squares(seed):
+    rng = np.random.default_rng(seed)
+    table, numbers = rng.integers(256, size=(60, 9), dtype=np.uint8), rng.normal(5, 2, (60, 3)).astype("f4")
+    points, features = rng.permutation(60)[:40].astype(np.uint32), rng.permutation(9)[:4].astype(np.uint16)
+    thresholds = rng.integers(256, size=(3, 4), dtype=np.uint8)
+
+    def squares(rows):
+        return len(rows) * numbers[rows].var(axis=0).sum() if len(rows) else 0
+
+    feature, threshold, gain = least_variance_split(table, numbers, points, features, thresholds)
+    gains = {
+        (f, t): squares(points) - sum(squares(points[(table[points, f] <= t) == side]) for side in (0, 1))
+        for row in thresholds
+        for f, t in zip(features, row, strict=True)
+    }
+    assert gain == pytest.approx(max(gains.values()), rel=1e-3) == gains[feature, threshold]
 
 
 @given(st.integers(0, 2**32 - 1), st.integers(1, 9))

@@ -54,7 +54,7 @@ def find_bodies(classifier: Classifier, body_forest: Forest, level_forest: Fores
     gaps_mm = _shares(levels_at(seeds, _AT_MM)) @ level_gaps_mm()
     widths_mm2 = (_KERNEL_PER_GAP * gaps_mm) ** 2
     modes, densities = mean_shift(seeds, points, body, widths_mm2)
-    strengths = densities * found.voxel_mm3 / (np.pi * widths_mm2) ** 1.5  # The mean under the kernel.
+    strengths = found.strengths(densities, widths_mm2)
 
     kept = strongest_apart(modes, strengths, _APART_PER_GAP * gaps_mm, MOST_BODIES)
     kept = kept[np.argsort(-modes[kept, 2], kind="stable")]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spinemark.methods.forest.integral import BONE_HU, Integral
-from spinemark.methods.forest.parameters import SPACING_MM, Parameters
+from spinemark.methods.forest.parameters import Parameters
 from spinemark.methods.kernels import kernel
 from spinemark.scan import AIR_HU
 
@@ -52,7 +52,7 @@ def draw_pool(parameters: Parameters, rng: np.random.Generator) -> np.ndarray:
     beside = offsets[:, 0] - steps
     edge &= np.linalg.norm(beside, axis=1) <= parameters.context_mm
     offsets[edge, 1], sides[edge, 1] = beside[edge], sides[edge, 0]
-    return (np.stack([offsets, sides], axis=2) / SPACING_MM).astype(np.float16)
+    return (np.stack([offsets, sides], axis=2) / parameters.spacing_mm).astype(np.float16)
 
 
 def reach(pool: np.ndarray) -> int:

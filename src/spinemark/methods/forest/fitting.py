@@ -13,9 +13,10 @@ from spinemark.methods import FitOptions
 from spinemark.methods.forest import removal
 from spinemark.methods.forest.batches import grow_batch
 from spinemark.methods.forest.centroids import estimate_centroids
+from spinemark.methods.forest.classifying import Classifying
 from spinemark.methods.forest.parameters import FORESTS, SPACING_MM, Parameters
 from spinemark.methods.forest.search import probability_map
-from spinemark.methods.forest.trees import Classifier, Forest, Tree, to_arrays
+from spinemark.methods.forest.trees import Classifier, Forest, Splits, to_arrays
 from spinemark.methods.kernels import in_threads
 from spinemark.model import Model
 from spinemark.resampling import upright
@@ -31,9 +32,11 @@ _MOST_KAPPA_CASES = 100
 
 def fit(cases: Sequence[Case], options: FitOptions) -> Model:
     """Train the paper's forest, the forest for bodies, and κ."""
-    if options.start_from is not None:
-        raise UsageError("A forest cannot start from another model: train it afresh on all the scans.")
-    patients, weights, vertebrae = _survey(cases)
+    patients, counts, complete = survey(cases, options)
+    weights, vertebrae = (
+        np.maximum(counts, complete),
+        int(counts.sum()),
+    )  # A scan known to have none weighs 1.
     rng = np.random.default_rng(options.seed)
     recipes = {name: scaled(recipe, options.effort, vertebrae) for name, recipe in FORESTS.items()}
     folds = folds_by_patient(patients, rng)
@@ -41,12 +44,12 @@ def fit(cases: Sequence[Case], options: FitOptions) -> Model:
     shares = [_shares(weights, folds != batch % FOLDS) for batch in range(batches)]
 
     done, total = itertools.count(1), np.count_nonzero(shares) + sum(r.trees for r in recipes.values())
-    trees: dict[str, list[Tree]] = {name: [] for name in recipes}
+    trees: dict[str, list[Splits]] = {name: [] for name in recipes}
     left_out = []
     for batch in range(batches):
         names = [name for name, recipe in recipes.items() for _ in range(batch, recipe.trees, batches)]
         grown = grow_batch(
-            [recipes[name] for name in names],
+            [Classifying(recipes[name]) for name in names],
             cases,
             shares[batch],
             rng,
@@ -79,9 +82,11 @@ def folds_by_patient(patients: Sequence[str], rng: np.random.Generator) -> np.nd
     return rng.permutation(len(names))[indices] % FOLDS
 
 
-def _survey(cases: Sequence[Case]) -> tuple[list[str], np.ndarray, int]:
-    """Each case's patient and weight, and the number of vertebrae. A case known to have none weighs 1."""
-    patients, counts, weights = [], [], []
+def survey(cases: Sequence[Case], options: FitOptions) -> tuple[list[str], np.ndarray, np.ndarray]:
+    """Each case's patient, number of vertebrae and completeness. Refuses what no forest can learn from."""
+    if options.start_from is not None:
+        raise UsageError("A forest cannot start from another model: train it afresh on all the scans.")
+    patients, counts, complete = [], [], []
     for case in cases:
         if case.scan.modality is not Modality.CT:
             raise ModelError(f"The forest is trained on CT, but {case.name} is {case.scan.modality}.")
@@ -90,10 +95,10 @@ def _survey(cases: Sequence[Case]) -> tuple[list[str], np.ndarray, int]:
             raise ModelError(f"None of the labelled vertebrae of {case.name} lies in its scan.")
         patients.append(case.patient)
         counts.append(inside)
-        weights.append(inside or case.labels.complete)
+        complete.append(case.labels.complete)
     if not any(counts):
         raise ModelError("Training the forest needs at least one scan with a labelled vertebra.")
-    return patients, np.array(weights, float), int(sum(counts))
+    return patients, np.array(counts), np.array(complete)
 
 
 def _shares(weights: np.ndarray, wanted: np.ndarray) -> np.ndarray:
@@ -111,7 +116,7 @@ def _cross_validated_kappa(
 
     def judge(index: int) -> tuple[np.ndarray, np.ndarray]:
         case, forest = cases[index], unseen[index]
-        found = probability_map(Classifier(upright(case.scan, SPACING_MM), [forest], 1), forest)
+        found = probability_map(Classifier(upright(case.scan, SPACING_MM), forest.trees, 1), forest)
         centroids = estimate_centroids(found, forest.parameters, 1)
         options.progress("Learning κ", next(done), len(chosen))
         return removal.confidence(centroids), removal.are_in_view(centroids, case.labels)

@@ -1,30 +1,28 @@
-"""Growing one tree by entropy splits, from a table of its pool's features."""
+"""Growing one tree from a table of its pool's features: by entropy for classes, by variance for numbers."""
 
 import numpy as np
 from scipy.special import xlogy
 
-from spinemark.methods.forest.parameters import BACKGROUND, CLASSES, Parameters
-from spinemark.methods.forest.trees import LEAF, WHOLE, Tree
+from spinemark.methods.forest.parameters import CLASSES, Parameters
+from spinemark.methods.forest.trees import LEAF, Splits
 from spinemark.methods.kernels import kernel
 
 _LEAST_GAIN = 1e-6
 
 
-def grow_tree(
-    pool: np.ndarray, table: np.ndarray, classes: np.ndarray, parameters: Parameters, rng: np.random.Generator
-) -> Tree:
-    """`table` is (points, features) and `classes` (points,), both bytes."""
-    tries = (parameters.thresholds, parameters.node_features)
-    tests, thresholds, counts = _grow(
-        table, classes, parameters.depth, parameters.min_samples, tries, n_log_n(len(table)), rng
-    )
-    counts = counts[tests == LEAF]
-    shares = np.rint(WHOLE * counts[:, :BACKGROUND] / counts.sum(axis=1, keepdims=True)).astype(np.uint8)
-    leaves, levels = np.nonzero(shares)
-    sizes = np.count_nonzero(shares, axis=1).astype(np.uint8)
-    return Tree(
-        pool, tests, thresholds[tests != LEAF], sizes, levels.astype(np.uint8), shares[leaves, levels]
-    )
+def grow_splits(
+    pool: np.ndarray, table: np.ndarray, targets: np.ndarray, parameters: Parameters, rng: np.random.Generator
+) -> tuple[Splits, np.ndarray]:
+    """The tree, and each point's leaf.
+
+    `table` is (points, features) in bytes. `targets` are classes (points,) in bytes, or numbers (points, k).
+    """
+    count, tries = len(table), (parameters.thresholds, parameters.node_features)
+    classes = targets if targets.ndim == 1 else np.zeros(count, np.uint8)
+    numbers = np.ascontiguousarray(targets if targets.ndim == 2 else np.empty((count, 0)), np.float32)
+    limits = parameters.depth, parameters.min_samples
+    tests, thresholds, leaves = _grow(table, classes, numbers, limits, tries, n_log_n(count), rng)
+    return Splits(pool, tests, thresholds[tests != LEAF]), leaves
 
 
 def n_log_n(highest: int) -> np.ndarray:
@@ -75,6 +73,35 @@ def best_split(
 
 
 @kernel
+def least_variance_split(
+    table: np.ndarray, numbers: np.ndarray, points: np.ndarray, features: np.ndarray, thresholds: np.ndarray
+) -> tuple[int, int, float]:
+    """As `best_split`, for the sum of squares. A part of n points whose sum is s explains |s|² / n of it."""
+    (tries, width), columns = thresholds.shape, numbers.shape[1]
+    mean = np.zeros(columns)
+    for point in points:
+        mean += numbers[point]
+    mean /= len(points)
+    sums, sizes = np.zeros((columns, tries, width), np.float32), np.zeros((tries, width), np.float32)
+    values, is_below = np.empty(width, np.uint8), np.empty(width, np.float32)
+    for point in points:
+        for n in range(width):
+            values[n] = table[point, features[n]]
+        for attempt in range(tries):
+            for n in range(width):
+                is_below[n] = values[n] <= thresholds[attempt, n]
+                sizes[attempt, n] += is_below[n]
+            for column in range(columns):
+                departure = np.float32(numbers[point, column] - mean[column])
+                for n in range(width):
+                    sums[column, attempt, n] += departure * is_below[n]
+    rests = len(points) - sizes
+    gains = ((sums**2).sum(axis=0) * len(points) / np.maximum(sizes * rests, 1) * (rests > 0)).ravel()
+    best = gains.argmax()
+    return features[best % width], thresholds[best // width, best % width], np.float64(gains[best])
+
+
+@kernel
 def _draw_tests(
     table: np.ndarray,
     points: np.ndarray,
@@ -111,31 +138,37 @@ def _partition(values: np.ndarray, threshold: int, points: np.ndarray) -> int:
 def _grow(
     table: np.ndarray,
     classes: np.ndarray,
-    depth: int,
-    min_samples: int,
+    numbers: np.ndarray,
+    limits: tuple[int, int],
     tries: tuple[int, int],
     logs: np.ndarray,
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each node's feature, threshold and class counts, breadth first."""
-    most = 2 * len(table)
+    """Each node's feature and threshold, breadth first, and each point's leaf."""
+    (depth, min_samples), most = limits, 2 * len(table)
     tests, thresholds = np.full(most, LEAF, np.int16), np.zeros(most, np.uint8)
-    counts = np.zeros((most, CLASSES), np.int32)
     order, shuffled = np.arange(len(table)).astype(np.uint32), np.arange(table.shape[1]).astype(np.uint16)
-    spans = [(0, len(table), 0)]
-    node = 0
+    spans, leaves = [(0, len(table), 0)], np.zeros(len(table), np.int32)
+    node = leaf = 0
     while node < len(spans):
         start, end, level = spans[node]
-        points = order[start:end]
+        points, counts = order[start:end], np.zeros(CLASSES, np.int32)
         for point in points:
-            counts[node, classes[point]] += 1
-        if level < depth and len(points) >= min_samples and counts[node].max() < len(points):
+            counts[classes[point]] += 1
+        if level < depth and len(points) >= min_samples and (numbers.shape[1] or counts.max() < len(points)):
             features, drawn = _draw_tests(table, points, shuffled, tries, rng)
-            feature, threshold, gain = best_split(table, classes, points, counts[node], features, drawn, logs)
+            if numbers.shape[1]:
+                feature, threshold, gain = least_variance_split(table, numbers, points, features, drawn)
+            else:
+                feature, threshold, gain = best_split(table, classes, points, counts, features, drawn, logs)
             if gain > _LEAST_GAIN:
                 tests[node], thresholds[node] = feature, threshold
                 middle = start + _partition(table[:, feature], threshold, points)
                 spans.append((start, middle, level + 1))
                 spans.append((middle, end, level + 1))
+        if tests[node] == LEAF:
+            for point in points:
+                leaves[point] = leaf
+            leaf += 1
         node += 1
-    return tests[:node], thresholds[:node], counts[:node]
+    return tests[:node], thresholds[:node], leaves

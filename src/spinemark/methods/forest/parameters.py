@@ -29,13 +29,21 @@ class Parameters:
     density_points: int = 3000
     """N of equation 3, the paper's "few thousand"."""
 
-    width_per_gap: float = 0.5
-    """The root of h, as a share of the usual distance from a level to its neighbours."""
+    width_per_gap: float = 0.9
+    """The root of h, as a share of the usual distance from a level to its neighbours.
+
+    So a label fills its body and reaches the pedicles, from where 4 cm of context take in the ribs.
+    """
+    near_per_gap: float = 0.5
+    """How far from a centre most training points are drawn, as a share of the same distance."""
+    mirrored: bool = False
+    """Features are by chance mirrored. That hides on which side the aorta and the heart lie."""
+    spacing_mm: float = SPACING_MM
     seed_share: float = 0.25
     """Mean shift starts from points that have at least this share of the level's highest probability."""
-    box_mm: tuple[float, float] = (5.0, 48.0)
+    box_mm: tuple[float, float] = (4.0, 40.0)
     """The shortest and the longest side of a box."""
-    locality: float = 0.4
+    locality: float = 0.2
     """How boxes crowd towards the point: at 1/3 they fill the context evenly, at 1 all distances alike."""
     thresholds: int = 8
     """How many are tried for each feature at a node."""
@@ -50,6 +58,8 @@ FORESTS = {
         pool_features=1000,
         levels=1,
         width_per_gap=0.36,
+        near_per_gap=0.29,
+        mirrored=True,
         box_mm=(3.0, 40.0),
         locality=0.9,
         tree_points=600_000,

@@ -35,14 +35,17 @@ class ProbabilityMap(NamedTuple):
     """(n, levels) p(v | f(x))."""
     voxel_mm3: float
 
+    def strengths(self, densities: np.ndarray, widths_mm2: np.ndarray) -> np.ndarray:
+        """Densities as the mean probability under their kernels."""
+        return densities * self.voxel_mm3 / (np.pi * widths_mm2) ** 1.5
+
 
 def probability_map(
     classifier: Classifier, forest: Forest, passes: Sequence[_Pass] = EVERY_4_MM
 ) -> ProbabilityMap:
     grid, step = classifier.grid, passes[0].step
     shape = grid.shape
-    axes = [np.arange((length - 1) % step // 2, length, step) for length in shape]
-    points = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, 3, order="F")
+    points = lattice(shape, step)
     for stage in passes:
         if stage.step < step:
             points, step = _surroundings(points, stage.step, shape), stage.step
@@ -50,6 +53,12 @@ def probability_map(
         kept = most_probable(posterior.sum(axis=1), stage.least, stage.most)
         points, posterior = points[kept], posterior[kept]
     return ProbabilityMap(grid.to_lps(points), posterior, float(np.prod(step * grid.spacing_mm)))
+
+
+def lattice(shape: tuple[int, ...], step: int) -> np.ndarray:
+    """Every so many voxels (n, 3), about the middle of the image, with the last axis slowest."""
+    axes = [np.arange((length - 1) % step // 2, length, step) for length in shape]
+    return np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, 3, order="F")
 
 
 def most_probable(probabilities: np.ndarray, least: float, most: int) -> np.ndarray:

@@ -132,6 +132,11 @@ def makings_of(order: Order) -> bytes:
     raise LabelError(f"{order.earlier} is not a DICOM object made by spinemark, or is damaged.")
 
 
+def shown_name(level: str, spine: Spine) -> str:
+    """A name in doubt carries its own question mark, since a viewer may show nothing else."""
+    return level if spine.status is Status.OK else f"{level}?"
+
+
 def uid_of(*words: object) -> str:
     """The same UID for the same words."""
     digest = hashlib.sha256(repr(words).encode()).hexdigest()

@@ -1,5 +1,6 @@
 """The `pr` format: a presentation state for each series, which writes the levels on its own images."""
 
+import textwrap
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -16,16 +17,24 @@ from spinemark.dicom_images import ImagePlane
 from spinemark.measures.levels import Levels
 from spinemark.scan import Modality, Scan
 from spinemark.spine import Spine, Status
-from spinemark.writing.dicom.editions import MANUFACTURER, RESEARCH, Edition, encode_edition, makings_of
+from spinemark.writing.dicom.editions import (
+    MANUFACTURER,
+    RESEARCH,
+    Edition,
+    encode_edition,
+    makings_of,
+    shown_name,
+)
 from spinemark.writing.formats import Order, Unwritable, presentations_of
 
 _SERIES_NUMBER = 9003
 _REACH_MM = 25.0
 """A sagittal image this far from a body's centre still shows its pedicle and its foramen."""
 _NAME_BOX_MM = (24.0, 10.0)
-_BANNER = (0.15, 0.01, 0.85, 0.1)
+_BANNER = (0.02, 0.2, 0.3, 0.45)
 _AXIAL_NAME = (0.35, 0.12, 0.65, 0.18)
-"""Boxes as shares of the view, clear of the corners, which viewers fill with the patient's details."""
+"""Boxes as shares of the view, clear of the spine, and of the corners, which viewers fill with their own."""
+_BANNER_LETTERS = 20
 _BONE_WINDOW_HU = (400.0, 1800.0)
 
 
@@ -54,7 +63,8 @@ def _state(edition: Edition, planes: Sequence[ImagePlane]) -> Dataset:
     frames = {plane.instance_uid: plane.frame for plane in sorted(planes, key=lambda plane: plane.frame or 0)}
     images = {plane.instance_uid: _stand_in(edition, plane, frames[plane.instance_uid]) for plane in planes}
     layer = hd.pr.GraphicLayer("SPINEMARK", 1, "Vertebral levels")
-    banner = "\r\n".join([f"spinemark. {RESEARCH}", " ".join([edition.verdict, *edition.succession])])
+    remarks = [MANUFACTURER, RESEARCH, edition.verdict, *edition.succession]
+    banner = "\r\n".join(line for remark in remarks for line in textwrap.wrap(remark, _BANNER_LETTERS))
     levels = Levels(edition.spine)
     annotations = [
         hd.pr.GraphicAnnotation(
@@ -98,17 +108,17 @@ def _stand_in(edition: Edition, plane: ImagePlane, frames: int | None) -> Datase
     image.SamplesPerPixel = 1
     if frames:
         image.NumberOfFrames = frames
+        image.SharedFunctionalGroupsSequence = [Dataset()]
+        image.PerFrameFunctionalGroupsSequence = [Dataset()] * frames
     return image
 
 
 def _names(spine: Spine, levels: Levels, plane: ImagePlane) -> Iterator[hd.pr.TextObject]:
-    """A name in doubt carries its own question mark, for a viewer that shows no banner."""
     if spine.status is Status.REJECTED:
         return
-    mark = "" if spine.status is Status.OK else "?"
     if plane.is_axial:
         if level := levels.at(plane.middle_lps, plane.normal):
-            yield _on_the_view(level + mark, _AXIAL_NAME)
+            yield _on_the_view(shown_name(level, spine), _AXIAL_NAME)
         return
     lps_to_pixel, half = np.linalg.inv(plane.pixel_to_lps), np.divide(_NAME_BOX_MM, plane.pixel_mm) / 2
     for vertebra in spine:
@@ -121,7 +131,7 @@ def _names(spine: Spine, levels: Levels, plane: ImagePlane) -> Iterator[hd.pr.Te
         ):
             box = np.clip([at - half, at + half], 0, plane.size).ravel().tolist()
             yield hd.pr.TextObject(
-                vertebra.level + mark, "PIXEL", tuple(box), tuple(at.tolist()), "CENTER", False
+                shown_name(vertebra.level, spine), "PIXEL", tuple(box), tuple(at.tolist()), "CENTER", False
             )
 
 

@@ -11,7 +11,15 @@ from pydicom.sr.codedict import codes
 from spinemark.scan import Modality, Scan
 from spinemark.spine import Spine, Status, Vertebra
 from spinemark.writing.dicom import findings
-from spinemark.writing.dicom.editions import CITED, MANUFACTURER, RESEARCH, Edition, encode_edition, uid_of
+from spinemark.writing.dicom.editions import (
+    CITED,
+    MANUFACTURER,
+    RESEARCH,
+    Edition,
+    encode_edition,
+    shown_name,
+    uid_of,
+)
 from spinemark.writing.formats import Order, Unwritable
 
 _PROCEDURES = {
@@ -33,7 +41,7 @@ def _report(edition: Edition, scan: Scan | None) -> Dataset:
     cited, frame_of_reference = _evidence(edition, scan)
     images = [edition.stand_in(*uids[1:]) for uids in dict.fromkeys(cited)]
     shown = () if spine.status is Status.REJECTED else zip(spine.tags, spine, strict=True)
-    points = [_point_group(tag, vertebra, frame_of_reference, spine) for tag, vertebra in shown]
+    points = [_point_group(tag, vertebra, spine, frame_of_reference) for tag, vertebra in shown]
     if points and not frame_of_reference:
         raise Unwritable("The report is removed: its new points need the DICOM series, which --scan gives.")
 
@@ -79,18 +87,23 @@ def _evidence(edition: Edition, scan: Scan | None) -> tuple[list[tuple[str, ...]
 
 
 def _point_group(
-    tag: str, vertebra: Vertebra, frame_of_reference: str, spine: Spine
+    tag: str, vertebra: Vertebra, spine: Spine, frame_of_reference: str
 ) -> hd.sr.PlanarROIMeasurementsAndQualitativeEvaluations:
     status = findings.own_code("status", "Status"), findings.own_code(spine.status, spine.status)
+    point = np.array([vertebra.center])
     group = hd.sr.PlanarROIMeasurementsAndQualitativeEvaluations(
         # A body keeps its UID when it is renamed or moved.
         hd.sr.TrackingIdentifier(uid_of(spine.scan.fingerprint, spine.model, vertebra.id), tag),
-        referenced_region=hd.sr.ImageRegion3D("POINT", np.array([vertebra.center]), frame_of_reference),
+        referenced_region=hd.sr.ImageRegion3D("POINT", point, frame_of_reference),
         finding_type=findings.VERTEBRA,
         finding_sites=[findings.site_of(vertebra.level)],
         measurements=list(findings.measurements_of(vertebra, spine)),
         qualitative_evaluations=[hd.sr.QualitativeEvaluation(*status)],
     )
+    # OHIF looks for the point inside the first number, and for the name in the first comment.
+    for number in [item for item in group[0].ContentSequence if item.ValueType == "NUM"][:1]:
+        number.ContentSequence = [hd.sr.CoordinatesForMeasurement3D("POINT", point, frame_of_reference)]
+    group[0].ContentSequence.append(_comment(shown_name(tag, spine)))
     if note := vertebra.measures.get("trabecular_note"):
         group[0].ContentSequence.append(_comment(f"Attenuation: {note}"))
     return group

@@ -1,0 +1,133 @@
+"""Both halves of the CT paper's Table 1, by its two-fold protocol, beside its own figures.
+
+    python benchmarks/table1.py $DATA/ct.csv --models folds
+
+Each method is trained on half the patients and scored on the others, and then the halves are swapped. Plain
+scans stand for the paper's normal CT, and the stress set for its spine CT.
+"""
+
+import argparse
+import zlib
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+from spinemark import Locator, resolve, score
+from spinemark.anatomy import region
+from spinemark.cases import load_case
+from spinemark.cases.stress import STRESSES
+from spinemark.cli.progress import showing_progress
+from spinemark.evaluation.folds import halves
+from spinemark.methods import FitOptions, available_cores, method_named
+from spinemark.metrics import vertebra_figures
+from spinemark.model import Model
+from spinemark.observing import observe
+from spinemark.reading.manifest import read_manifest
+from spinemark.scan import Modality
+from spinemark.training.corpus import Corpus
+from spinemark.training.markdown import table
+
+METHODS = ("regression", "forest-paper", "forest")
+PLAIN, STRESSED = "Normal", "Diseased"
+PAPER = {
+    (PLAIN, "all"): ((5.4, 9.7, 11.2, 80), (7.6, 11.5, 14.1, 76)),
+    (PLAIN, "cervical"): ((6.5, 8.2, 6.1, 73), (6.3, 7.7, 4.4, 78)),
+    (PLAIN, "thoracic"): ((5.5, 9.9, 10.8, 77), (8.7, 12.4, 11.6, 67)),
+    (PLAIN, "lumbar"): ((5.3, 9.4, 12.0, 86), (6.6, 10.6, 16.9, 86)),
+    (STRESSED, "all"): ((14.8, 20.9, 20.0, 51), (8.8, 12.4, 11.2, 70)),
+    (STRESSED, "cervical"): ((11.5, 17.0, 17.7, 54), (5.9, 7.0, 4.7, 80)),
+    (STRESSED, "thoracic"): ((12.7, 19.0, 20.5, 56), (9.8, 13.8, 11.8, 62)),
+    (STRESSED, "lumbar"): ((23.2, 26.6, 19.7, 42), (10.2, 14.3, 12.3, 75)),
+}
+"""Median, mean and standard deviation in mm, and the percentage identified: regression, then the forest."""
+
+
+def trained(method, rows, fold, arguments, progress):
+    name = method_named(method).trained_as or method
+    path = arguments.models / f"{name}-fold{fold}-seed{arguments.seed}-effort{arguments.effort:g}.npz"
+    if not path.exists():
+        options = FitOptions(arguments.seed, arguments.effort, arguments.threads, progress=progress)
+        method_named(name).fit(Corpus(rows, Modality.CT, progress), options).save(path)
+    return Locator(method, Model.load(path), arguments.threads)
+
+
+def views_of(case, seed):
+    yield PLAIN, case
+    for name, stress in STRESSES.items():
+        yield name, stress(case, np.random.default_rng([seed, zlib.crc32(f"{case.name} {name}".encode())]))
+
+
+def measure(arguments, progress):
+    """For each method and kind of view, each patient's scored vertebrae."""
+    entries = [entry for entry in read_manifest(arguments.manifest) if entry.split != "test"]
+    folds, scores = halves(entries, arguments.seed), defaultdict(lambda: defaultdict(list))
+    locators = [[trained(m, folds[1 - n], n + 1, arguments, progress) for m in METHODS] for n in (0, 1)]
+    for done, (n, entry) in enumerate(((fold, row) for fold in (0, 1) for row in folds[fold]), 1):
+        for kind, case in views_of(load_case(entry), arguments.seed):
+            for locator in locators[n]:
+                found, model = locator.detect(case.scan), locator.model_for(Modality.CT)
+                scored = score(resolve(observe(case.scan, found, locator.method, model)), case.labels)
+                for group in {kind, PLAIN if kind == PLAIN else STRESSED}:
+                    scores[locator.method, group][entry.patient] += scored.vertebrae
+        progress("Scoring", done, len(entries))
+    return scores
+
+
+def ours(patients, part):
+    row = vertebra_figures([v for own in patients.values() for v in own if part in ("all", region(v.level))])
+    return row["median_mm"], row["mean_mm"], row["std_mm"], 100 * (row["identification_rate"] or 0)
+
+
+def cell(median, mean, deviation, percentage):
+    return "-" if median is None else f"{median:.1f}, {mean:.1f}, {deviation:.1f}; {percentage:.0f}%"
+
+
+def lead(scores, kind):
+    """Of classification over regression, in points, with its 95% interval from drawing patients again."""
+    counts = np.array(
+        [
+            [*(sum(v.identified for v in scores[m, kind][patient]) for m in METHODS[:2]), len(vertebrae)]
+            for patient, vertebrae in scores[METHODS[0], kind].items()
+        ]
+    )
+    drawn = counts[np.random.default_rng(0).integers(len(counts), size=(2000, len(counts)))].sum(axis=1)
+    low, high = np.percentile(100 * (drawn[:, 1] - drawn[:, 0]) / drawn[:, 2], (2.5, 97.5))
+    regression, classification, total = counts.sum(axis=0)
+    return f"{100 * (classification - regression) / total:+.1f} ({low:+.1f} to {high:+.1f})"
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("manifest", type=Path)
+    parser.add_argument(
+        "--models", type=Path, default=Path("folds"), help="keeps the models for the next run"
+    )
+    parser.add_argument("--effort", type=float, default=1.0)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--threads", type=int, default=available_cores())
+    with showing_progress() as progress:
+        scores = measure(parser.parse_args(), progress)
+
+    header = ("Data", "Region", "Paper: regression", "Paper: classification", *(f"`{m}`" for m in METHODS))
+    rows = [
+        (
+            kind,
+            part.capitalize(),
+            *(cell(*row) for row in [*theirs, *(ours(scores[m, kind], part) for m in METHODS)]),
+        )
+        for (kind, part), theirs in PAPER.items()
+    ]
+    print(table(header, rows), end="\n\n")
+    header = ("Identified", *(f"`{m}`" for m in METHODS), "Classification's lead, in points")
+    rows = [
+        (kind, *(f"{ours(scores[m, kind], 'all')[3]:.1f}%" for m in METHODS), lead(scores, kind))
+        for kind in (PLAIN, *STRESSES, STRESSED)
+    ]
+    print(table(header, rows))
+
+
+if __name__ == "__main__":
+    main()

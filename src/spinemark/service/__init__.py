@@ -1,0 +1,1 @@
+"""The DICOM service: receiving studies, naming them as a batch would, and sending the names back."""

@@ -1,0 +1,113 @@
+"""The images that have been received, in a folder for each study. Every name in it is a digest."""
+
+import json
+import os
+import shutil
+import threading
+import uuid
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from spinemark.cohort.inputs import Input
+from spinemark.files import PARTIAL_PREFIX, whole_file
+from spinemark.reading.dicom.headers import Header
+from spinemark.reading.studies import digest, signature_of_files
+from spinemark.store import STATE
+
+STUDY_PREFIX = "study-"
+RESERVE_BYTES = 200 * 2**20
+"""Images are refused before the disk is quite full, so that those accepted can still get their results."""
+
+
+@dataclass(frozen=True)
+class Arrival:
+    """A study whose images are here."""
+
+    folder: Path
+    latest_ns: int
+    """When the last of them came."""
+
+
+class Inbox:
+    def __init__(self, output: Path) -> None:
+        self._folder = output / STATE / "received"
+        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._changing = threading.Lock()
+        for unfinished in self._folder.glob(f"{PARTIAL_PREFIX}*"):
+            unfinished.unlink()
+
+    def put(self, header: Header, content: bytes) -> None:
+        """When this returns, the image will outlast a power cut. Raises OSError if there is no room."""
+        if shutil.disk_usage(self._folder).free < RESERVE_BYTES + len(content):
+            raise OSError("The disk is full.")
+        study = self._folder / f"{STUDY_PREFIX}{digest(*header.patient, header.study)[:16]}"
+        partial = self._folder / f"{PARTIAL_PREFIX}{uuid.uuid4().hex}"
+        try:
+            with partial.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            with self._changing:
+                if not study.exists():
+                    study.mkdir()
+                    _sync(self._folder)
+                partial.replace(study / f"{digest(header.instance)}.dcm")
+            _sync(study)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def arrivals(self) -> list[Arrival]:
+        """The oldest first."""
+        found = [Arrival(path, path.stat().st_mtime_ns) for path in self._folder.iterdir() if path.is_dir()]
+        return sorted(found, key=lambda arrival: arrival.latest_ns)
+
+    def scan_of(self, arrival: Arrival) -> Input | None:
+        """The study as a cohort's scan, or None if it holds only part of what was done and deleted before.
+
+        Other images that come after a deletion are a scan of their own. Alone they would make a worse result
+        than the one that they would replace.
+        """
+        files = tuple(sorted(arrival.folder.iterdir()))
+        place = self._round_of(arrival, {file.name for file in files})
+        if place is None:
+            return None
+        name = arrival.folder.name + (f"-{place + 1}" if place else "")
+        return Input(name, name, files, signature_of_files(files))
+
+    def delete(self, arrival: Arrival) -> None:
+        """Unless another image has come meanwhile. The digests stay, to know these images again."""
+        with self._changing:
+            if arrival.folder.stat().st_mtime_ns != arrival.latest_ns:
+                return
+            names, rounds = {file.name for file in arrival.folder.iterdir()}, self._deleted(arrival)
+            if (place := self._round_of(arrival, names)) is not None:
+                rounds[place : place + 1] = [names]
+                with whole_file(self._list_of(arrival)) as partial:
+                    partial.write_text(json.dumps(list(map(sorted, rounds))))
+            shutil.rmtree(arrival.folder)
+
+    def _round_of(self, arrival: Arrival, names: set[str]) -> int | None:
+        rounds = self._deleted(arrival)
+        for place, deleted in enumerate(rounds):
+            if deleted <= names:
+                return place
+        return None if not names or any(names <= deleted for deleted in rounds) else len(rounds)
+
+    def _deleted(self, arrival: Arrival) -> list[set[str]]:
+        with suppress(FileNotFoundError, ValueError):
+            return list(map(set, json.loads(self._list_of(arrival).read_bytes())))
+        return []
+
+    def _list_of(self, arrival: Arrival) -> Path:
+        return self._folder.with_name("deleted") / f"{arrival.folder.name}.json"
+
+
+def _sync(folder: Path) -> None:
+    """A file's name is on disk only once its folder is. Windows cannot open a folder, and needs no help."""
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

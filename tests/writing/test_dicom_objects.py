@@ -1,0 +1,152 @@
+"""What the three DICOM formats share, and the secondary capture and presentation states."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+import highdicom as hd
+import numpy as np
+import pytest
+from pydicom import Dataset, dcmread
+
+import spinemark
+from spinemark.store import Store
+from spinemark.writing import rewrite_outputs, write_outputs
+from tests.support import dicom
+from tests.support.spines import CENTERS, column_scan, renamed, spine_on
+
+SHIFTED = ("T12", "L1", "L2", "L3", "L4")
+STUDY = {"FrameOfReferenceUID": "2.25.9", "StudyDate": "20010203", "StudyTime": "1200", "StudyID": "1"}
+needs_checkers = pytest.mark.skipif(
+    not all(map(shutil.which, ("dciodvfy", "dcmp2pgm"))), reason="needs dicom3tools and DCMTK"
+)
+
+
+def study(folder, multi_frame=False, **attributes):
+    """Axial CT of a column, a sagittal reformat, and a series in another frame of reference."""
+    scan = column_scan()
+    scan.voxels[:, :6], scan.voxels[:, -6:] = -1000, -1000
+    axial = dicom.series_of(scan, **STUDY | attributes)
+    sagittal = dicom.series([-40, -4, 0], dicom.SAGITTAL, SeriesNumber=3, **STUDY | attributes)
+    other = dicom.series([0, 3, 6], SeriesNumber=4, **STUDY | attributes | {"FrameOfReferenceUID": "2.25.10"})
+    return spinemark.read_scan(
+        dicom.save([*([dicom.enhanced(axial)] if multi_frame else axial), *sagittal, *other], folder)
+    )
+
+
+def write(spine, scan, folder):
+    return write_outputs(spine, scan, folder, "a", "json,sc,pr,sr").paths[1:]
+
+
+def texts(path):
+    """Each image's texts, after the banner."""
+    return [item.TextObjectSequence[1:] for item in dcmread(path).GraphicAnnotationSequence]
+
+
+def words(path):
+    return [text.UnformattedTextValue for image in texts(path) for text in image]
+
+
+@pytest.fixture
+def scan(tmp_path):
+    return study(tmp_path / "in")
+
+
+def test_levels_are_written_on_the_axial_and_sagittal_images_that_show_them(scan, tmp_path):
+    _, axial, _, sagittal = write(spine_on(scan), scan, tmp_path)
+    assert list(dict.fromkeys(words(axial)))[::-1][:4] == ["L1", "L1-L2", "L2", "L2-L3"]
+    assert texts(axial)[round(scan.grid.to_voxel(CENTERS[2])[2])][0].UnformattedTextValue == "L3"
+    far, _, middle = texts(sagittal)
+    assert (len(far), [text.UnformattedTextValue for text in middle]) == (0, ["L1", "L2", "L3"])
+    cited = dcmread(sagittal).GraphicAnnotationSequence[2].ReferencedImageSequence[0].ReferencedSOPInstanceUID
+    image = next(each for each in map(dcmread, (tmp_path / "in").iterdir()) if each.SOPInstanceUID == cited)
+    to_patient = hd.spatial.ImageToReferenceTransformer.for_image(image)
+    assert to_patient(np.array([middle[1].AnchorPoint]))[0, 1:] == pytest.approx(CENTERS[1][1:], abs=0.01)
+
+
+def test_each_says_research_and_shows_a_status_that_is_not_ok(scan, tmp_path):
+    doubted = spine_on(scan, reasons=["Unsure."])
+    capture, state, *_ = paths = write(doubted, scan, tmp_path)
+    for each in map(dcmread, paths):
+        assert ("research" in each.SeriesDescription, "REVIEW" in each.SeriesDescription) == (True, True)
+    assert "L3?" in words(state)
+    assert "Unsure." in dcmread(capture).ImageComments
+    rewrite_outputs(Store(tmp_path), "a", spinemark.renumber(doubted, reject="Bewegung – 動き"))
+    assert not words(state)
+    assert "Bewegung – 動き" in dcmread(capture).ImageComments
+    assert not hd.sr.srread(paths[2]).content.get_planar_roi_measurement_groups()
+    rewrite_outputs(Store(tmp_path), "a", doubted)
+    assert len(hd.sr.srread(paths[2]).content.get_planar_roi_measurement_groups()) == 5
+
+
+def test_the_same_result_keeps_its_objects_and_a_correction_follows_them_without_the_study(scan, tmp_path):
+    paths = write(spine_on(scan), scan, tmp_path)
+    first = list(map(Path.read_bytes, paths))
+    old = list(map(dcmread, paths))
+    assert list(map(Path.read_bytes, write(spine_on(scan), scan, tmp_path))) == first
+
+    corrected = renamed(spine_on(scan), SHIFTED)
+    rewrite_outputs(Store(tmp_path), "a", corrected)
+    new, fresh = list(map(dcmread, paths)), write(corrected, scan, tmp_path / "fresh")
+    for before, after in zip(old, new, strict=True):
+        assert (after.InstanceNumber, after.PatientName) == (2, "Secret^Sam")
+        assert before.SOPInstanceUID != after.SOPInstanceUID
+        assert "v2" in after.SeriesDescription
+    assert new[0].ReferencedImageSequence[0].ReferencedSOPInstanceUID == old[0].SOPInstanceUID
+    assert [texts(paths[n]) for n in (1, 3)] == [texts(fresh[n]) for n in (1, 3)]
+    assert np.array_equal(new[0].pixel_array[-300:], dcmread(fresh[0]).pixel_array[-300:])
+
+
+@pytest.mark.parametrize(
+    ("character_set", "name", "meaning"),
+    [
+        ("ISO_IR 100", "Müller^Jörg", "Wirbelsäule"),
+        ("ISO_IR 144", "Иванов^Иван", "Позвоночник"),
+        (["", "ISO 2022 IR 87"], "Yamada^Tarou=山田^太郎", "脊椎"),
+        ("GB18030", "王^小东", "脊柱"),
+    ],
+)
+def test_text_in_any_character_set_survives(tmp_path, character_set, name, meaning):
+    code = Dataset()
+    code.CodeValue, code.CodingSchemeDesignator, code.CodeMeaning = "1", "99X", meaning
+    scan = study(
+        tmp_path / "in", SpecificCharacterSet=character_set, PatientName=name, ProcedureCodeSequence=[code]
+    )
+    paths = write(spine_on(scan), scan, tmp_path)
+    rewrite_outputs(Store(tmp_path), "a", renamed(spine_on(scan), SHIFTED))
+    for path in paths:
+        assert (dcmread(path).PatientName, dcmread(path).ProcedureCodeSequence[0].CodeMeaning) == (
+            name,
+            meaning,
+        )
+        assert meaning.encode() in path.read_bytes()
+
+
+def errors_of(path):
+    lines = subprocess.run(["dciodvfy", path], capture_output=True, errors="replace").stderr.splitlines()
+    assert any(line.startswith(("SCImage", "Grayscale", "Comprehensive3D")) for line in lines)
+    return [line for line in lines if line.startswith("Error")]
+
+
+@needs_checkers
+@pytest.mark.parametrize("multi_frame", [False, True])
+def test_dciodvfy_finds_no_error_in_any_edition(tmp_path, multi_frame):
+    scan = study(tmp_path / "in", multi_frame)
+    for spine in (spine_on(scan, ()), spine_on(scan, (None, "L4", "L5", "L6", "S1"), reasons=["A sixth."])):
+        assert not [error for path in write(spine, scan, tmp_path) for error in errors_of(path)]
+
+
+@needs_checkers
+def test_dcmtk_renders_a_real_studys_levels_and_dciodvfy_blames_only_its_anonymiser(data, tmp_path):
+    scan = spinemark.read_scan(data / "formats/weasis-lumbar.zip")
+    paths = write(spinemark.locate(scan), scan, tmp_path)
+    assert all("Patient's Sex" in error for path in paths for error in errors_of(path))
+    images, shown = {image.instance_uid: image for image in scan.source.dicom.study_images}, []
+    for state in tmp_path.glob("a_pr*.dcm"):
+        cited = dcmread(state).ReferencedSeriesSequence[0].ReferencedImageSequence
+        (tmp_path / "image").write_bytes(images[cited[len(cited) // 2].ReferencedSOPInstanceUID].content())
+        call = ["dcmp2pgm", "-v", "-p", state, tmp_path / "image", tmp_path / "image.pgm"]
+        listing = subprocess.run(call, capture_output=True, text=True, check=True).stderr
+        shown.append(sum(f'"{level}"' in listing for level in ("L3", "L4", "L3-L4")))
+        assert 20 < np.frombuffer((tmp_path / "image.pgm").read_bytes(), np.uint8).mean() < 200
+    assert sorted(shown) == [1, 1, 2, 2]

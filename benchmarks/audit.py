@@ -1,74 +1,107 @@
-"""How often `audit` catches labels shifted by one level, and how often it objects to untouched ones.
+"""How often `audit` catches shifted and mixed labels, and how often it objects to untouched ones.
 
     python benchmarks/audit.py $DATA/ct.csv $DATA/mr.csv
 
-Each scan's labels are audited as they are, then with all names moved up and down by one, then with only the
-lower half moved, as after a miscount in mid-spine. The rates are over the scans that we mark `ok`.
+Each `valid` scan's labels are audited as they are, then with all names moved up and down by one, then with
+only the lower half moved, as after a miscount in mid-spine. Masks are few, so those of every split but `test`
+are used: as they are, shifted, and with part of one vertebra after another given a neighbour's name. The
+rates are over the scans that we mark `ok`.
 """
 
 import argparse
 import sys
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from spinemark.anatomy import REGULAR_LEVELS, class_index
-from spinemark.cases import load_case
-from spinemark.labels import LabelledVertebra
-from spinemark.locator import Locator
-from spinemark.measures.audit import Agreement, Kind, audit
+import numpy as np
+
+from spinemark import Locator, read_scan
+from spinemark.anatomy import REGULAR_LEVELS, SACRAL, class_index
+from spinemark.auditing.findings import Agreement, Kind, audit
+from spinemark.auditing.mixing import mixings
+from spinemark.reading.bodies import body_centres
+from spinemark.reading.labels import read_points
 from spinemark.reading.manifest import read_manifest
+from spinemark.reading.masks import read_mask
 from spinemark.spine import Status
 
-LEAST_CAUGHT, MOST_OBJECTED = 0.95, 0.10
+TARGETS = {"shifted": 0.95, "mixed": 0.90}
+MOST_OBJECTED = 0.02
 
 
-def shifted(points: Sequence[LabelledVertebra], steps: int, start: int) -> list[LabelledVertebra]:
+def shifted(points, steps, start):
     """The labels with the names from the `start`th on moved by `steps`. One with no name left is dropped."""
     moved = [(point, class_index(point.level) + steps) for point in points[start:]]
     named = [replace(point, level=REGULAR_LEVELS[n]) for point, n in moved if 0 <= n < len(REGULAR_LEVELS)]
     return [*points[:start], *named]
 
 
-def count(manifest: Path, split: str, locator: Locator) -> Counter[str]:
-    counts: Counter[str] = Counter()
-    for entry in read_manifest(manifest):
-        if entry.split not in (split, None):
+def mixed_masks(mask, centres, spine):
+    """The mask with the top 40%, one side or the arch of a vertebra named as the one above or below it.
+
+    The cuts run along the patient's axes, and by the mask's own centres, so they owe nothing to the audit.
+    """
+    values = list(mask.levels)
+    for n, (value, level) in enumerate(mask.levels.items()):
+        if level in ("C1", *SACRAL) or level not in centres or level not in spine or spine[level].at_edge:
             continue
-        case = load_case(entry)
-        spine, points = locator.locate(case.scan), case.labels.vertebrae
-        counts["scans"] += 1
-        if spine.status is not Status.OK:
-            continue
-        counts["ok"] += 1
-        if (untouched := audit(spine, points)).verdict is Agreement.DISAGREES:
-            counts["objected"] += 1
+        voxels = np.argwhere(mask.voxels == value)
+        left, back, up = (mask.grid.to_lps(voxels) - centres[level]).T
+        wall = -np.percentile(back, 0.5)
+        parts = {"top": up > np.interp(0.6, (0, 1), np.percentile(up[back < wall], (1, 99)))}
+        parts |= {"side": left > 0} if np.ptp(left) > 20 else {}
+        parts |= {"arch": back > wall + 2} if (back > wall + 10).mean() > 0.1 else {}
+        other = values[n - 1 if (n % 3 and n) or n == len(values) - 1 else n + 1]
+        for name, part in parts.items():
+            changed = mask.voxels.copy()
+            changed[tuple(voxels[part].T)] = other
+            yield name, level, replace(mask, voxels=changed)
+
+
+def count(entry, split, locator, tried, hit):
+    def tally(kind, found):
+        tried[kind] += 1
+        hit[kind] += found
+        return found
+
+    scan = read_scan(entry.image, modality=entry.modality)
+    spine = locator.locate(scan)
+    if not tally("scans marked ok", spine.status is Status.OK):
+        return
+    mask = entry.mask and read_mask(entry.mask, entry.scheme or "verse")
+    sets = {"masks": (body_centres(mask), list(mixings(spine, mask)))} if mask else {}
+    if entry.labels and entry.split in (split, None):
+        sets["label files"] = read_points(entry.labels, scan.source.grid), []
+    for kind, (points, mixed) in sets.items():
+        untouched = audit(spine, points, mixed=mixed)
+        if tally(f"untouched {kind} objected to", untouched.verdict is Agreement.DISAGREES):
             print(f"  {entry.case}: {' '.join(finding.message for finding in untouched.findings)}")
         for steps, start in ((1, 0), (-1, 0), (1, len(points) // 2), (-1, len(points) // 2)):
             findings = audit(spine, shifted(points, steps, start)).findings
-            counts["shifts"] += 1
-            counts["caught"] += any(finding.kind is Kind.SHIFTED for finding in findings)
-    return counts
+            tally(f"shifted {kind} caught", any(finding.kind is Kind.SHIFTED for finding in findings))
+    centres = {point.level: point.center_lps for point in sets["masks"][0]} if mask else {}
+    for part, level, changed in mixed_masks(mask, centres, spine) if mask else ():
+        found = [each.body for each in mixings(spine, changed)]
+        if not tally(f"mixed masks caught, {part}", spine[level].id in found):
+            print(f"  {entry.case}: missed the {part} of {level}")
 
 
-def main() -> int:
+def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("manifests", nargs="+", type=Path)
     parser.add_argument("--split", default="valid")
-    parser.add_argument("--method")
-    parser.add_argument("--model", type=Path)
     arguments = parser.parse_args()
 
-    locator, met = Locator(arguments.method, arguments.model), True
-    for manifest in arguments.manifests:
-        print(manifest)
-        n = count(manifest, arguments.split, locator)
-        caught, objected = n["caught"] / max(n["shifts"], 1), n["objected"] / max(n["ok"], 1)
-        print(f"  marked ok: {n['ok']} of {n['scans']} scans")
-        print(f"  shifts caught: {n['caught']} of {n['shifts']}, {caught:.1%} (at least {LEAST_CAUGHT:.0%})")
-        print(f"  objections: {n['objected']} of {n['ok']}, {objected:.1%} (at most {MOST_OBJECTED:.0%})")
-        met &= caught >= LEAST_CAUGHT and objected <= MOST_OBJECTED
+    locator, tried, hit = Locator(), Counter(), Counter()
+    for entry in (entry for manifest in arguments.manifests for entry in read_manifest(manifest)):
+        if entry.split in (arguments.split, None) or (entry.mask and entry.split != "test"):
+            count(entry, arguments.split, locator, tried, hit)
+    met = True
+    for kind in sorted(tried):
+        rate = hit[kind] / tried[kind]
+        print(f"{kind}: {hit[kind]} of {tried[kind]}, {rate:.1%}")
+        met &= rate <= MOST_OBJECTED if "objected" in kind else rate >= TARGETS.get(kind.split()[0], 0)
     return 0 if met else 1
 
 

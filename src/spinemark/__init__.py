@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from spinemark.cases.phantom import ct_phantom as ct_phantom
     from spinemark.cases.phantom import mr_phantom as mr_phantom
+    from spinemark.cohort.batch import run_audit as run_audit
     from spinemark.cohort.batch import run_batch as run_batch
     from spinemark.cohort.correcting import renumber_file as renumber_file
     from spinemark.cohort.decisions import apply_decisions as apply_decisions
@@ -44,7 +45,7 @@ __version__ = "0.1.0"
 
 _NAMES = {
     "cases.phantom": "ct_phantom mr_phantom",
-    "cohort.batch": "run_batch",
+    "cohort.batch": "run_audit run_batch",
     "cohort.correcting": "renumber_file",
     "cohort.decisions": "apply_decisions",
     "corrections": "renumber",

@@ -7,6 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from spinemark.auditing.labelling import LabelFile, read_label_file
+from spinemark.auditing.mixing import mixings
 from spinemark.errors import ScanError
 from spinemark.locator import Anchors, Locator
 from spinemark.measures import measure
@@ -42,6 +44,9 @@ class Job:
     origin: str | None = None
     locked: bool = False
     """As for `write_outputs`."""
+    labels: Path | None = None
+    scheme: str | None = None
+    """Another tool's labels to audit, and how they are numbered."""
 
 
 def run_job(job: Job, locator: Locator) -> tuple[Spine, Written]:
@@ -62,8 +67,16 @@ def run_job(job: Job, locator: Locator) -> tuple[Spine, Written]:
             taken=job.taken,
             origin=job.origin,
             locked=job.locked,
+            labels=labels_for(spine, scan, job.labels, job.scheme) if job.labels else None,
         )
     return spine, replace(written, notes=(*scan.source.notes, *written.notes))
+
+
+def labels_for(spine: Spine, scan: Scan, path: Path, scheme: str | None) -> LabelFile:
+    """Another tool's labels, with the bones of ours on which a mask has two names."""
+    read = read_label_file(path, scan.source.grid, scheme)
+    mixed = tuple(mixings(spine, read.mask)) if read.mask else ()
+    return replace(read, labelling=replace(read.labelling, mixed=mixed))
 
 
 def _read(job: Job) -> Scan:
@@ -100,6 +113,6 @@ def _keep_correction(job: Job, stem: str, scan: Scan) -> tuple[Spine, Written]:
         note = "The result was edited by hand, so its other files are left as they are."
         return stored.spine, Written(stem, (path,), (note,))
     spine = measure(stored.spine, scan) if stored.spine.has_unmeasured_edits else stored.spine
-    return spine, rewrite_outputs(
-        Store(job.folder), stem, spine, scan, suffixes_for(spine, scan, job.formats, job.extract, job.aligned)
-    )
+    labels = labels_for(spine, scan, job.labels, job.scheme) if job.labels else None
+    more = suffixes_for(spine, scan, job.formats, job.extract, job.aligned, labels)
+    return spine, rewrite_outputs(Store(job.folder), stem, spine, scan, more, labels)

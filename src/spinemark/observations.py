@@ -10,6 +10,7 @@ import numpy as np
 from msgspec import Meta
 
 from spinemark.anatomy import LEVELS, REGULAR_LEVELS
+from spinemark.centerline import Centerline
 from spinemark.doubts import Doubt
 from spinemark.scan import Grid, Modality, Scan, Source
 
@@ -95,6 +96,12 @@ class Pose:
         """The 3×3 matrix that takes the roll and the size out."""
         cos, sin = np.cos(np.radians(self.roll_degrees)), np.sin(np.radians(self.roll_degrees))
         return np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]]) / self.size
+
+    def axes_at(self, centers_lps: np.ndarray, points_lps: np.ndarray) -> np.ndarray:
+        """Unit vectors (n, 3, 3) footward, backward and leftward, at points (n, 3) of a spine."""
+        turn = self.lps_to_supine * self.size
+        line = Centerline(centers_lps @ self.lps_to_supine.T)
+        return line.axes(line.arcs_of(points_lps @ self.lps_to_supine.T)) @ turn
 
     def supine(self, scan: Scan) -> Scan:
         """The same voxels, placed as those of that adult would be."""

@@ -17,7 +17,7 @@ def done(cohort):
     return cohort
 
 
-def decisions(cohort, *rows, header="result,decision,levels,version"):
+def decisions(cohort, *rows, header="result,decision,levels,version,bodies"):
     path = cohort.output.parent / "decisions.csv"
     path.write_text("\n".join([header, *rows]), encoding="utf-8")
     return path
@@ -87,6 +87,10 @@ def test_bad_rows_are_named_by_their_lines_and_stop_no_other(done, capsys):
         "a.json,rename,L1 L2 L3 L4 L5 X": "'X' is not a level",
         "a.json,rename,L1 L1 L3 L4 L5 S1": "No spine can be numbered",
         f"a.json,accept,{SHIFTED}": "say rename",
+        "a.json,reject": "needs a reason",
+        "a.json,rename,L1 L2,,1 1": "listed twice",
+        "a.json,rename,L1 L2,,1 new": "is no body",
+        "a.json,rename,L1 L2,,1 new@9/9/9999": "outside the scan",
     }
     for row, cause in causes.items():
         path = decisions(done, "=b.json,accept", row)

@@ -1,3 +1,5 @@
+import sys
+
 import nibabel as nib
 import numpy as np
 import pytest
@@ -51,6 +53,82 @@ def test_each_scheme_gives_body_centres(tmp_path, scheme, values, other, levels)
     assert labels.levels == levels
     assert labels.centers_lps == pytest.approx(np.array([UPPER, LOWER]), abs=1.5)
     assert np.argwhere(vertebra(UPPER)).mean(axis=0)[1] * 2 - UPPER[1] > 9
+
+
+def with_table(path, names):
+    image = nib.load(path)
+    labels = "".join(
+        f'<Label Key="{value}" Red="1"><![CDATA[{name}]]></Label>' for value, name in names.items()
+    )
+    xml = f'<?xml version="1.0"?> <CaretExtension><LabelTable>{labels}</LabelTable></CaretExtension>\n  '
+    image.header.extensions.append(nib.nifti1.Nifti1Extension(0, xml.encode()))
+    nib.save(image, path.with_name("with-table.nii.gz"))
+    return path.with_name("with-table.nii.gz")
+
+
+@pytest.mark.parametrize("scheme", [None, "totalsegmentator"])
+@pytest.mark.parametrize(
+    ("values", "levels"), [((27, 26), ("T8", "T9")), ((27, 26), ("L5", "L6")), ((3, 2), ("L4", "L5"))]
+)
+def test_totalsegmentators_own_table_decides(tmp_path, scheme, values, levels):
+    voxels = two(*values)
+    voxels[:6, :6, :6] = 46
+    names = {value: f"vertebrae_{level}" for value, level in zip(values, levels, strict=True)} | {
+        46: "autochthon"
+    }
+    path = with_table(saved(voxels, tmp_path / "mask.nii"), names)
+    assert read_labels(path, GRID, scheme).levels == levels
+
+
+def test_a_table_without_single_vertebrae_is_refused(tmp_path):
+    path = with_table(saved(two(46, 19), tmp_path / "mask.nii"), {19: "vertebrae", 46: "autochthon_left"})
+    with pytest.raises(LabelError, match="names no single vertebra"):
+        read_mask(path, "totalsegmentator")
+
+
+def column(*values):
+    """Blocks the size of lumbar bodies, from the foot up."""
+    voxels = np.zeros((30, 30, 16 * len(values) + 4), np.uint8)
+    for n, value in enumerate(values):
+        voxels[5:25, 5:22, 2 + 16 * n : 15 + 16 * n] = value
+    return voxels
+
+
+@pytest.mark.parametrize(
+    ("voxels", "misfit"),
+    [
+        (column(22, 23, 24, 25, 26, 27, 28), "as in version 1"),
+        (column(25, 26, 27, 28), "as L6 is in total_v3"),
+        (column(46, 46, 46, 46, 46), "too large for C5"),
+        (column(40, 41, 0, 0, 42), "too far apart"),
+    ],
+)
+def test_a_mask_of_another_version_without_a_table_is_refused(tmp_path, voxels, misfit):
+    with pytest.raises(LabelError, match=misfit):
+        read_mask(saved(voxels, tmp_path / "mask.nii"), "totalsegmentator")
+
+
+def test_a_mask_that_fits_is_read_without_a_table(tmp_path):
+    voxels = column(25, 26, 27, 28)
+    voxels[5:25, 5:22, 15:18], voxels[0, 0, -1] = 25, 27
+    assert list(read_mask(saved(voxels, tmp_path / "mask.nii"), "totalsegmentator").levels) == [28, 27, 26]
+
+
+def test_spineps_centroids_as_its_own_library_writes_them(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))  # It puts its own `tests` there, which would hide ours.
+    tptbox = pytest.importorskip("TPTBox")
+    mask = tptbox.NII.load(saved(two(20, 21), tmp_path / "mask.nii.gz"), seg=True)
+    points = {
+        (20, 50): np.divide(UPPER, 2),
+        (20, 41): (1, 2, 3),
+        (21, 50): np.divide(LOWER, 2),
+        (120, 50): (4, 5, 6),
+    }
+    resampled = mask.make_empty_POI(points).reorient(("P", "I", "R")).rescale((0.75, 0.75, 1.65))
+    resampled.save(tmp_path / "a_ctd.json", verbose=False)
+    labels = read_labels(tmp_path / "a_ctd.json", GRID)
+    assert labels.levels == ("L1", "L2")
+    assert labels.centers_lps == pytest.approx(np.array([UPPER, LOWER]), abs=0.1)
 
 
 def test_a_folder_of_one_file_a_vertebra_needs_no_scheme(tmp_path):

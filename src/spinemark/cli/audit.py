@@ -1,56 +1,101 @@
 """`spinemark audit`."""
 
+from collections import Counter
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
-from typer import Argument
+from typer import Argument, Option
 
 from spinemark.cli import console, options, results
+from spinemark.cli.progress import showing_progress
+from spinemark.errors import UsageError
 
 _COLOURS = {"agrees": "green", "unsure": "yellow", "disagrees": "red"}
 
 
 def audit(
-    source: Annotated[Path, Argument(metavar="SCAN", readable=False, help="The scan that was labelled.")],
-    labels: Annotated[
-        Path, Argument(metavar="LABELS", readable=False, help="Another tool's mask or points.")
+    source: Annotated[
+        Path,
+        Argument(metavar="SCAN|MANIFEST", readable=False, help="A scan, or a CSV of scans and their masks."),
     ],
+    labels: Annotated[
+        Path | None, Argument(metavar="[LABELS]", readable=False, help="Another tool's mask or points.")
+    ] = None,
+    output: Annotated[
+        Path | None, Option("-o", "--output", metavar="DIR", help="The folder to write into.")
+    ] = None,
     scheme: options.Scheme = None,
     modality: options.Modality = None,
     method: options.Method = None,
     model: options.ModelPath = None,
     series: options.Series = None,
     threads: options.Threads = None,
+    workers: options.Workers = None,
+    timeout: options.Timeout = 600,
 ) -> None:
     """Check another tool's labels against ours.
 
-    Reports shifted, missing, doubled and out-of-order levels, with exit status 3. Where we are unsure
-    ourselves it says so, with exit status 0.
+    Reports shifted, mixed, missing, doubled and out-of-order levels, with exit status 3. Where we are unsure
+    ourselves it says so, with exit status 0. With -o, a mask that is only shifted gets a renumbered copy, and
+    a manifest gets audit.csv and a review page.
     """
+    if output:
+        options.check_folder(output)
+    if labels is None:
+        if output is None or series:
+            raise UsageError("Give either SCAN LABELS, or MANIFEST -o DIR with any series in the manifest.")
+        _audit_cohort(
+            source,
+            output,
+            scheme=scheme,
+            modality=modality,
+            method=method,
+            model=model,
+            workers=workers,
+            timeout_s=timeout,
+        )
+        return
+
+    from spinemark.auditing.findings import Agreement
+    from spinemark.auditing.findings import audit as compare
+    from spinemark.job import labels_for
     from spinemark.locator import Locator
-    from spinemark.measures import audit as auditing
-    from spinemark.reading import read_scan
-    from spinemark.reading.labels import read_points
+    from spinemark.reading import read_scan, stem_of
 
     locator = Locator(method, model, threads)
     scan = read_scan(source, modality=modality, series=series)
     results.show_notes(scan)
-    points = read_points(labels, scan.source.grid, scheme)
     spine = locator.locate(scan)
-    report = auditing.audit(spine, points, complete=not _disclaims_completeness(labels))
+    theirs = labels_for(spine, scan, labels, scheme)
+    labelling = theirs.labelling
+    report = compare(spine, labelling.vertebrae, complete=labelling.complete, mixed=labelling.mixed)
 
     console.say(f"{labels}: {report.verdict}. {report.summary}", _COLOURS[report.verdict])
     for finding in report.findings:
         console.say(f"  {finding.kind if finding.certain else 'differs'}: {finding.message}")
     for reason in spine.reasons:
         console.say(f"  Our doubt: {reason}")
-    if report.verdict is auditing.Agreement.DISAGREES:
+    if output:
+        from spinemark.writing import write_outputs
+
+        results.show_written(write_outputs(spine, scan, output, stem_of(source), "json", labels=theirs))
+    if report.verdict is Agreement.DISAGREES:
         raise typer.Exit(console.DISAGREES)
 
 
-def _disclaims_completeness(labels: Path) -> bool:
-    from spinemark.reading.documents import read_json
+def _audit_cohort(manifest: Path, output: Path, **settings: Any) -> None:
+    from spinemark.cohort.batch import run_audit
+    from spinemark.cohort.overview import AUDITS, PAGE
 
-    document = read_json(labels) if labels.suffix.lower() == ".json" and labels.is_file() else None
-    return isinstance(document, dict) and not document.get("complete", True)
+    with showing_progress() as show:
+        summary = run_audit(
+            manifest, output, progress=lambda done, total: show("Scans", done, total), **settings
+        )
+    failed = results.show_cohort(summary, Counter(row["verdict"] for row in summary.scans), output)
+    copies = sum(bool(row.get("renumbered")) for row in summary.scans)
+    console.say(f"  {console.counted(copies, 'mask')} only shifted, and renumbered in a copy.")
+    console.say(f"  Table: {output / AUDITS}")
+    console.say(f"  Review: {output / PAGE}")
+    if failed or any(row["verdict"] == "disagrees" for row in summary.scans):
+        raise typer.Exit(console.FAILED if failed else console.DISAGREES)

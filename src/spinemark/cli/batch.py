@@ -8,10 +8,8 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from spinemark.cli import console, options
+from spinemark.cli import console, options, results
 from spinemark.cli.progress import showing_progress
-
-_ERRORS_SHOWN = 20
 
 
 def batch(
@@ -63,15 +61,7 @@ def batch(
             progress=lambda done, total: show("Scans", done, total),
         )
 
-    failed = [row for row in summary.scans if row["status"] == "failed"]
-    for row in failed[:_ERRORS_SHOWN]:
-        console.error(row["error"] if row["scan"] in row["error"] else f"{row['scan']}: {row['error']}")
-    if len(failed) > _ERRORS_SHOWN:
-        console.error(f"{len(failed) - _ERRORS_SHOWN} more failed: see {output / SCANS}.")
-    total, statuses = len(summary.scans), Counter(row["status"] for row in summary.scans)
-    counts = ", ".join(f"{count} {status}" for status, count in statuses.most_common())
-    console.say(f"{console.counted(total, 'scan')}: {counts}.")
-    console.say(f"  {summary.processed} processed now, {total - summary.processed} up to date.")
+    failed = results.show_cohort(summary, Counter(row["status"] for row in summary.scans), output)
     console.say(f"  Tables: {output / SCANS}, {output / VERTEBRAE}")
     console.say(f"  Review: {output / PAGE}")
     if failed:

@@ -7,11 +7,15 @@ from typing import TYPE_CHECKING
 from spinemark.cli import console
 
 if TYPE_CHECKING:
+    from collections import Counter
+    from pathlib import Path
+
+    from spinemark.cohort.batch import Summary
     from spinemark.scan import Scan
     from spinemark.spine import Spine, Vertebra
     from spinemark.writing import Written
 
-_RUNNERS_UP_SHOWN = 2
+_RUNNERS_UP_SHOWN, _ERRORS_SHOWN = 2, 20
 _COLOURS = {"ok": "green", "review": "yellow", "no_spine": "red", "rejected": "red"}
 
 
@@ -59,3 +63,16 @@ def show_written(written: Written) -> None:
     for line in written.notes:
         console.remark(line)
     console.say(f"  Wrote {', '.join(map(str, written.paths))}")
+
+
+def show_cohort(summary: Summary, outcomes: Counter[str], folder: Path) -> int:
+    """Gives the number of scans that failed."""
+    failed = [row for row in summary.scans if row["status"] == "failed"]
+    for row in failed[:_ERRORS_SHOWN]:
+        console.error(row["error"] if row["scan"] in row["error"] else f"{row['scan']}: {row['error']}")
+    if len(failed) > _ERRORS_SHOWN:
+        console.error(f"{len(failed) - _ERRORS_SHOWN} more failed: see the tables in {folder}.")
+    total, counts = len(summary.scans), (f"{count} {outcome}" for outcome, count in outcomes.most_common())
+    console.say(f"{console.counted(total, 'scan')}: {', '.join(counts)}.")
+    console.say(f"  {summary.processed} processed now, {total - summary.processed} up to date.")
+    return len(failed)

@@ -12,9 +12,9 @@ from typing import Any
 from spinemark import __version__
 from spinemark.cohort import pool
 from spinemark.cohort.identifiers import with_identifiers
-from spinemark.cohort.inputs import Input, list_inputs
+from spinemark.cohort.inputs import Input, list_audited, list_inputs
 from spinemark.cohort.journal import Journal, Record
-from spinemark.cohort.overview import OVERVIEW_FILES, RUN, SCANS, write_overview
+from spinemark.cohort.overview import RUN, SCANS, check_overview, write_overview
 from spinemark.cohort.plan import plan
 from spinemark.cohort.settings import Settings, check_timeout
 from spinemark.cohort.work import Task, process, tasks_for
@@ -55,9 +55,45 @@ def run_batch(
     settings = Settings.checked(method, model, modality, formats, extract, aligned, keep_ids)
     scans = list_inputs(source, folder)
     _check_dicom_formats(scans, settings)
+    return _run(source, scans, folder, settings, (workers, scheduler, timeout_s), progress)
+
+
+def run_audit(
+    manifest: str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    *,
+    scheme: str | None = None,
+    method: str | None = None,
+    model: str | os.PathLike[str] | None = None,
+    modality: str | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    timeout_s: float = 600,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> Summary:
+    """A batch that also checks each row's mask or labels. Its rows have the cells of `audit.csv` too."""
+    check_timeout(timeout_s)
+    settings, scans = (
+        Settings.checked(method, model, modality, "json", (), ()),
+        list_audited(Path(manifest), scheme),
+    )
+    return _run(
+        Path(manifest), scans, Path(output).absolute(), settings, (workers, scheduler, timeout_s), progress
+    )
+
+
+def _run(
+    source: Path,
+    scans: list[Input],
+    folder: Path,
+    settings: Settings,
+    spreading: tuple[int | None, str | None, float],
+    progress: Callable[[int, int], None],
+) -> Summary:
+    workers, scheduler, timeout_s = spreading
     with Store.open(folder, wait_s=0) as store:
         journal = Journal(store)
-        journal.listing.check(OVERVIEW_FILES)
+        check_overview(journal, is_audit=any(scan.labels for scan in scans))
         journal.restart(plan(scans, list(journal.records.values()), settings, folder))
         journal.listing.write({RUN: _run_record(source, settings, timeout_s)})
         due = [pair for pair in zip(scans, journal.cohort, strict=True) if pair[1].state == "due"]

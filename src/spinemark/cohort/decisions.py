@@ -1,63 +1,64 @@
-"""Applying the decisions that a reviewer downloaded from the page.
-
-A decision holds the names themselves, not a step, so applying it twice changes nothing.
-"""
+"""Applying the decisions that a reviewer downloaded from the page, in whatever order their files come."""
 
 import logging
 import os
 import unicodedata
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from spinemark.anatomy import parse_level
-from spinemark.cohort.journal import Journal, Record
+from spinemark.cohort.decision_rows import UNDO, Decision
+from spinemark.cohort.journal import Decided, Journal, Record
 from spinemark.cohort.overview import open_cohort
+from spinemark.cohort.revising import revise
 from spinemark.cohort.versions import revision_of
 from spinemark.errors import LabelError, SpinemarkError
-from spinemark.numbering import wishes
+from spinemark.numbering import resolve
 from spinemark.reading.tables import Row, read_table
-from spinemark.spine import Status
-from spinemark.store import Store
-from spinemark.writing import rewrite_outputs
-from spinemark.writing.formats import RESULT
+from spinemark.spine import Spine
 from spinemark.writing.result import load_result
 from spinemark.writing.tables import cell
 
 log = logging.getLogger(__name__)
-_UNNAMED = "?"
 
 
 @dataclass(frozen=True)
 class Applied:
     changed: int
     unchanged: int
-    """Decisions that had been applied before."""
+    """Decisions that had been applied before, or that their maker has replaced since."""
     problems: tuple[str, ...]
     """A line for each row that was refused."""
 
 
 def apply_decisions(folder: str | os.PathLike[str], csv_path: str | os.PathLike[str]) -> Applied:
-    """Update a batch's results, pictures, tables and page, without the scans. A bad row stops no other."""
+    """Update a batch's results, pictures, tables and page. A bad row stops no other.
+
+    The scans are not needed. Where they are still in place, extracts are cut and new bodies measured at once.
+    """
     folder = Path(folder)
     if not Journal.is_in(folder):
         raise LabelError(f"{folder} is not the output folder of a batch.")
     rows = read_table(Path(csv_path), ("result", "decision"))
     changes, problems = [], []
     with open_cohort(folder) as journal:
-        records = {_key(record.result): record for record in journal.cohort if record.result}
-        decided = defaultdict(set)
+        stems = {_key(record.result): record.stem for record in journal.cohort if record.result}
+        said = defaultdict(set)
         for row in rows:
-            decided[_key(row["result"])].add((row["decision"].lower(), *row["levels"].upper().split()))
+            words = " ".join(row[column] for column in ("decision", "levels", "bodies", "reason"))
+            said[_key(row["result"])].add(tuple(words.lower().split()))
         for row in rows:
             try:
-                if len(decided[_key(row["result"])]) > 1 and row["result"]:
+                # Only the journal's paths are opened, never the row's.
+                if (stem := stems.get(_key(row["result"]))) is None:
+                    raise LabelError(
+                        f"{row['result']!r} is not one of the results that scans.csv lists in {folder}."
+                    )
+                if len(said[_key(row["result"])]) > 1:
                     raise LabelError(f"Another row decides otherwise on {row['result']}.")
-                changes.append(_apply(row, records.get(_key(row["result"])), journal.store))
+                changes.append(_apply(row, journal.records[stem], journal))
             except SpinemarkError as error:
                 problems.append(f"{csv_path}, line {row.line}: {error}")
-    if any(changes) and any(record.options.get("extract") for record in records.values()):
-        log.warning("Run the batch again to cut the extracts of renamed scans anew.")
     return Applied(changes.count(True), changes.count(False), tuple(problems))
 
 
@@ -66,36 +67,32 @@ def _key(result: str) -> str:
     return cell(unicodedata.normalize("NFC", result.strip()))
 
 
-def _apply(row: Row, record: Record | None, store: Store) -> bool:
-    """Whether the result had to change. Only the journal's paths are opened, never the row's."""
-    if record is None:
-        raise LabelError(
-            f"{row['result']!r} is not one of the results that scans.csv lists in {store.folder}."
-        )
+def _apply(row: Row, record: Record, journal: Journal) -> bool:
+    """Whether the result had to change."""
     if record.error or record.state == "due":
         raise LabelError(f"{record.result} is out of date. Run the batch again, and then look at it again.")
-    decision = row["decision"].lower()
-    if decision not in ("accept", "rename"):
-        raise LabelError(f"The decision must be accept or rename, but is {row['decision']!r}.")
-    spine = load_result(store.folder / record.result)
-    now = tuple(vertebra.level for vertebra in spine)
-    names = row["levels"].replace(",", " ").split()
-    levels = tuple(None if name == _UNNAMED else parse_level(name) for name in names)
-    if decision == "accept":
-        levels = levels or now
+    decision, spine = Decision.of(row), load_result(journal.folder / record.result)
+    stamp, version = row["stamp"].lower(), row["version"].lower() or revision_of(spine)
+    last = record.last_decided(revision_of(spine))
 
-    if spine.reviewed and spine.status is not Status.REJECTED and levels == now:
-        return False
-    if row["version"] and row["version"].lower() != revision_of(spine):
+    if stamp and any(each.is_by_maker_of(stamp) and each.stamp >= stamp for each in record.decided):
+        if last or decision.holds_in(spine):
+            return False
+        raise LabelError(f"{record.result} has changed since this decision was applied. Look at it again.")
+    if stamp and last and last.is_by_maker_of(stamp) and last.version == version:
+        # A change of mind: it takes the place of the decision that an earlier file brought.
+        base = resolve(spine.observations, spine.edits[: last.edits])
+    elif version == revision_of(spine) or (decision.kind != UNDO and decision.holds_in(spine)):
+        base = spine
+    else:
         raise LabelError(f"{record.result} has changed since this decision was made. Look at it again.")
-    if len(levels) != len(spine):
-        raise LabelError(f"{record.result} has {len(spine)} vertebrae, but levels has {len(levels)} names.")
-    if decision == "accept" and levels != now:
-        raise LabelError(
-            f"The row accepts {record.result}, but has other levels. To change them, say rename."
-        )
-    for note in rewrite_outputs(
-        store, record.result.removesuffix(RESULT), wishes.accepted(spine, levels)
-    ).notes:
-        log.warning(note)
-    return True
+
+    decided: Spine = decision.applied_to(base, record.result)
+    if decided != spine:
+        record = revise(journal, record, decided)
+    if stamp:
+        entry = Decided(stamp, version, len(base.edits), revision_of(decided))
+        record = replace(record, decided=[*record.decided, entry])
+    if record is not journal.records[record.stem]:
+        journal.add(record)
+    return decided != spine

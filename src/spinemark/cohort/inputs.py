@@ -1,13 +1,14 @@
 """The scans of a cohort, from a folder or a manifest."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from spinemark.errors import ScanError, UsageError
+from spinemark.errors import LabelError, ScanError, UsageError
 from spinemark.files import file_stem
 from spinemark.reading.inputs import find_scans, signature_of
-from spinemark.reading.manifest import read_manifest
+from spinemark.reading.manifest import Entry, read_manifest
 from spinemark.reading.names import VOLUME_SUFFIXES, has_suffix, is_volume
+from spinemark.reading.studies import digest, signature_of_files
 from spinemark.scan import Modality
 from spinemark.store import STATE
 from spinemark.writing import is_output
@@ -26,6 +27,9 @@ class Input:
     series: str | None = None
     is_named: bool = False
     """The user gave the name."""
+    labels: Path | None = None
+    scheme: str | None = None
+    """Another tool's labels to audit, and how they are numbered."""
 
     @property
     def paths(self) -> list[str]:
@@ -64,7 +68,28 @@ def _in_folder(folder: Path, output: Path) -> list[Input]:
 
 
 def _in_manifest(path: Path) -> list[Input]:
-    return [
-        Input(e.case, file_stem(e.case), e.image, signature_of(e.image), e.modality, e.series, e.is_named)
-        for e in read_manifest(path, need_labels=False)
-    ]
+    return list(map(_input_of, read_manifest(path, need_labels=False)))
+
+
+def list_audited(manifest: Path, scheme: str | None) -> list[Input]:
+    """Each row's scan with its mask or, if it has none, its other labels."""
+    if manifest.is_file() and not has_suffix(manifest, (".csv", ".tsv", ".txt")):
+        raise UsageError(
+            f"audit takes a scan with its labels, or a CSV manifest. {manifest} alone is neither."
+        )
+    inputs = []
+    for entry in read_manifest(manifest.parent.resolve() / manifest.name, need_labels=False, scheme=scheme):
+        if (labels := entry.mask or entry.labels) is None:
+            raise LabelError(
+                f"{manifest}, line {entry.line}: the row has nothing in a column called mask or labels."
+            )
+        scan = _input_of(entry)
+        files = sorted(labels.iterdir()) if labels.is_dir() else [labels]
+        signature = digest(scan.signature, signature_of_files(files))
+        inputs.append(replace(scan, signature=signature, labels=labels, scheme=entry.scheme))
+    return inputs
+
+
+def _input_of(entry: Entry) -> Input:
+    stem, signature = file_stem(entry.case), signature_of(entry.image)
+    return Input(entry.case, stem, entry.image, signature, entry.modality, entry.series, entry.is_named)

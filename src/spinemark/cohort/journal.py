@@ -20,6 +20,23 @@ _JOURNAL = f"{STATE}/journal.jsonl"
 
 
 @dataclass(frozen=True)
+class Decided:
+    """A decision from the review page that has been applied."""
+
+    stamp: str
+    """When it was made, in an order that sorts, then a dash and a token of the browser that made it."""
+    version: str
+    """The revision that it was made on."""
+    edits: int
+    """How many edits the result had before it."""
+    revision: str
+    """The one that it led to."""
+
+    def is_by_maker_of(self, stamp: str) -> bool:
+        return self.stamp.partition("-")[2] == stamp.partition("-")[2]
+
+
+@dataclass(frozen=True)
 class Record:
     """One scan. The paths of its outputs are relative to the output folder."""
 
@@ -50,6 +67,11 @@ class Record:
     """The DICOM series that was taken."""
     identifiers: dict[str, str] = field(default_factory=dict)
     """Empty unless the user asked to keep them."""
+    decided: list[Decided] = field(default_factory=list)
+
+    def last_decided(self, revision: str) -> Decided | None:
+        """The latest decision, if the result is still as that left it."""
+        return self.decided[-1] if self.decided and self.decided[-1].revision == revision else None
 
 
 class Journal:

@@ -90,7 +90,7 @@ def is_current(record: Record, scan: Input, settings: Settings, folder: Path) ->
     except LabelError:
         return False
     # A correction needs no work, except where the scan must be cut or measured again.
-    needs_scan = settings.extract or settings.aligned or spine.has_unmeasured_edits
+    needs_scan = settings.extract or settings.aligned or scan.labels or spine.has_unmeasured_edits
     if version_of(spine) != record.version and (needs_scan or not spine.corrected):
         return False
     return all((folder / name).exists() for name in record.files)

@@ -88,4 +88,6 @@ class Settings:
             "extract": list(self.extract),
             "aligned": list(self.aligned),
             "outline": self.outline,
+            "labels": scan.labels and str(scan.labels),
+            "scheme": scan.scheme,
         }

@@ -5,6 +5,7 @@ import functools
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from spinemark.cohort.inputs import Input
 from spinemark.cohort.journal import Journal, Record
@@ -15,7 +16,9 @@ from spinemark.job import Job, run_job
 from spinemark.locator import Locator
 from spinemark.reading.names import name_of
 from spinemark.scan import Modality
+from spinemark.spine import Spine
 from spinemark.store import Store
+from spinemark.writing import Written
 from spinemark.writing.document import Stored
 from spinemark.writing.formats import FORMATS, RESULT
 from spinemark.writing.ownership import Place
@@ -32,7 +35,9 @@ class Task:
     settings: Settings
 
     def failed(self, cause: object) -> Record:
-        return replace(self.record, state="done", error=str(cause))
+        return replace(
+            self.record, state="done", error=str(cause), options=self.settings.options_for(self.scan)
+        )
 
 
 def tasks_for(due: Sequence[tuple[Input, Record]], journal: Journal, settings: Settings) -> Iterator[Task]:
@@ -63,6 +68,8 @@ def tasks_for(due: Sequence[tuple[Input, Record]], journal: Journal, settings: S
             corrected_series=latest.spine.scan.series if latest and _corrected(own) else None,
             origin=latest.origin if latest and record.source in scan.paths else None,
             locked=True,
+            labels=scan.labels,
+            scheme=scan.scheme,
         )
         yield Task(job, scan, record, settings)
 
@@ -86,19 +93,22 @@ def warm_up(settings: Settings) -> None:
 
 
 def _process(task: Task) -> Record:
-    settings, folder = task.settings, task.job.folder
+    settings = task.settings
     spine, written = run_job(task.job, _locator(settings))
-    notes = list(written.notes)
     model = settings.digests.get(spine.modality, spine.model)
     if (spine.method, spine.model) != (settings.method, model):
-        notes.append("The corrected result is kept, though it was made with another model.")
+        note = "The corrected result is kept, though it was made with another model."
+        written = replace(written, notes=(*written.notes, note))
+    return with_outputs(replace(_settled(task), model=model), spine, written, task.job.folder)
+
+
+def with_outputs(record: Record, spine: Spine, written: Written, folder: Path) -> Record:
     suffixes = [RESULT, *Place.at(Store(folder), written.stem).listed]
     return replace(
-        _settled(task),
+        record,
         result=f"{written.stem}{RESULT}",
         files=[f"{written.stem}{suffix}" for suffix in suffixes],
-        notes=notes,
-        model=model,
+        notes=list(written.notes),
         series=spine.scan.series or "",
         version=version_of(spine),
     )

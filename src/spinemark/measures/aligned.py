@@ -3,7 +3,6 @@
 import numpy as np
 
 from spinemark.anatomy import LEVELS, are_neighbours, parse_level
-from spinemark.centerline import Centerline
 from spinemark.errors import UsageError
 from spinemark.measures.extracts import ALL
 from spinemark.morphometry.plates import Plates, unit
@@ -38,7 +37,8 @@ def aligned_grid(spine: Spine, target: str) -> Grid:
     bodies = [spine[level] for level in target.split("-")]
     plates = [Plates.of(body.outline) for body in bodies if body.outline]
     if len(plates) < len(bodies):
-        left, back = _along_the_spine(spine, np.array(centers[target]))
+        along = np.array([vertebra.center for vertebra in spine])
+        _, back, left = spine.observations.pose.axes_at(along, np.array([centers[target]]))[0]
     elif len(plates) == 1:
         left, back, _ = plates[0].axes
     else:
@@ -57,11 +57,3 @@ def aligned(spine: Spine, scan: Scan, target: str) -> Scan:
     """The crop round a body, as `L4`, or a disc, as `L4-L5`, with its true place in the patient."""
     grid = aligned_grid(spine, target)
     return resampled(around(scan, grid.corners_lps), grid)
-
-
-def _along_the_spine(spine: Spine, center: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Leftward and backward, for a body without an outline."""
-    to_supine = spine.observations.pose.lps_to_supine
-    line = Centerline(np.array([vertebra.center for vertebra in spine]) @ to_supine.T)
-    _, back, left = line.axes(line.arcs_of(center[None] @ to_supine.T))[0] @ np.linalg.inv(to_supine).T
-    return left, back

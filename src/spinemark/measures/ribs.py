@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from spinemark.centerline import Centerline, local_gaps_mm
+from spinemark.centerline import local_gaps_mm
 from spinemark.field import is_blank
 from spinemark.numbering.landmarks import PAST_STUB_MM
 from spinemark.observations import Pose
@@ -23,10 +23,8 @@ _RIB_AT_MM = (18, 40)
 
 def rib_reach_mm(scan: Scan, centers_lps: np.ndarray, n: int, pose: Pose) -> tuple[float, float] | None:
     """How far from the midline the bone runs, right and left of the `n`th body. None if it is hidden."""
-    supine = centers_lps @ pose.lps_to_supine.T
-    line = Centerline(supine)
-    size = min(local_gaps_mm(supine)[n] / _USUAL_GAP_MM, _TALLEST)
-    axes = size * line.axes(line.arcs_of(supine[[n]]))[0] @ np.linalg.inv(pose.lps_to_supine).T
+    size = min(local_gaps_mm(centers_lps)[n] / pose.size / _USUAL_GAP_MM, _TALLEST)
+    axes = size * pose.size * pose.axes_at(centers_lps, centers_lps[[n]])[0]
     center = centers_lps[n]
 
     ends = center + np.array([(*_RIB_AT_MM, side * PAST_STUB_MM) for side in (-1, 1)]) @ axes

@@ -25,6 +25,8 @@ MISSED_LOG_PRIOR = -8.0
 _UNSEEN_VARIANT = -12.0
 """Of a variant in a region with an end out of view. Only a correction should name one."""
 _INNER = THORACIC[1:-1] + LUMBAR[1:-1]
+VARIANTS = {"11 thoracic": "T11 L1", "13 thoracic": "T13", "4 lumbar": "L4 S1", "6 lumbar": "L6"}
+"""Each unusual count, with the names that show it."""
 BELOW_S2 = 2
 """How many unnamed sacral segments a correction may leave."""
 
@@ -115,14 +117,8 @@ def numberings(count: int) -> tuple[Numbering, ...]:
 
 def variants_in(numbering: Numbering) -> list[str]:
     """What is unusual about a numbering's count, such as `6 lumbar`."""
-    pairs = set(itertools.pairwise(numbering))
-    found = {
-        "11 thoracic": ("T11", "L1") in pairs,
-        "13 thoracic": "T13" in numbering,
-        "4 lumbar": ("L4", "S1") in pairs,
-        "6 lumbar": "L6" in numbering,
-    }
-    return [variant for variant, present in found.items() if present]
+    names = f" {' '.join(filter(None, numbering))} "
+    return [variant for variant, sign in VARIANTS.items() if f" {sign} " in names]
 
 
 def _steps(variant_log_prior: float) -> tuple[list[Step], list[Step]]:

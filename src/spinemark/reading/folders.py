@@ -26,12 +26,16 @@ class File:
 
     @classmethod
     def on_disk(cls, path: Path) -> "File":
-        return cls(path, path.stat().st_size, partial(path.open, "rb"))
+        return cls(path, path.stat().st_size, partial(_opened, path))
 
     @property
     def content(self) -> Callable[[], bytes]:
         """Reads it whole, even after its archive has been closed."""
         return partial(_member_content, *self.member) if self.member else partial(_content, self.open)
+
+
+def _opened(path: Path) -> IO[bytes]:
+    return path.open("rb")
 
 
 def _content(opener: Callable[[], IO[bytes]]) -> bytes:

@@ -39,6 +39,10 @@ def read_points(path: Path | str, grid: Grid, scheme: str | None = None) -> list
     return _read(Path(path), grid, scheme).vertebrae
 
 
+def is_mask(path: Path) -> bool:
+    return path.is_dir() or (path.exists() and has_suffix(path, VOLUME_SUFFIXES))
+
+
 @contextmanager
 def _naming(path: Path) -> Iterator[None]:
     try:
@@ -50,7 +54,7 @@ def _naming(path: Path) -> Iterator[None]:
 def _read(path: Path, grid: Grid, scheme: str | None) -> _Parts:
     if not path.exists():
         raise LabelError(f"{path} does not exist.")
-    if path.is_dir() or has_suffix(path, VOLUME_SUFFIXES):
+    if is_mask(path):
         from spinemark.reading.bodies import body_centres
 
         return _Parts(body_centres(read_mask(path, scheme)))

@@ -9,8 +9,8 @@ from spinemark.errors import LabelError, UsageError
 from spinemark.files import free_name
 from spinemark.reading.downloads import read_download
 from spinemark.reading.entry import Entry
-from spinemark.reading.masks import parse_scheme
 from spinemark.reading.names import stem_of
+from spinemark.reading.schemes import parse_scheme
 from spinemark.reading.tables import Row, read_table
 from spinemark.scan import Modality
 

@@ -5,24 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from spinemark.anatomy import CERVICAL, LEVELS, LUMBAR, REGULAR_LEVELS, THORACIC, VERSE_NUMBERS
-from spinemark.errors import LabelError, ScanError, UsageError
+from spinemark.anatomy import LEVELS, VERSE_NUMBERS
+from spinemark.errors import LabelError, ScanError
 from spinemark.reading.names import VOLUME_SUFFIXES, has_suffix, stem_of
 from spinemark.reading.scans import read_volume
+from spinemark.reading.schemes import SCHEMES, TOTALSEGMENTATOR, Scheme, misfits, parse_scheme, stated_scheme
 from spinemark.reading.volume import NO_ORIENTATION
 from spinemark.scan import Grid
-
-_VERSE = {number: level for level, number in VERSE_NUMBERS.items()}
-_UP_FROM_L5 = REGULAR_LEVELS[REGULAR_LEVELS.index("L5") :: -1]
-
-SCHEMES: dict[str, dict[int, str]] = {
-    "verse": _VERSE,
-    "spineps": _VERSE,
-    "totalsegmentator": dict(enumerate(("S1", *_UP_FROM_L5), 26)),
-    "spider": dict(enumerate(_UP_FROM_L5, 1)),
-    "totalspineseg": dict([*enumerate(CERVICAL, 11), *enumerate(THORACIC[:12], 21), *enumerate(LUMBAR, 41)]),
-}
-"""The level of each value. Other values (discs, the canal, the whole sacrum, organs) are passed over."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,35 +20,43 @@ class Mask:
     voxels: np.ndarray
     levels: dict[int, str]
     """The level of each value that marks a vertebra in `voxels`, head to foot."""
-
-
-def parse_scheme(text: str) -> str:
-    """The scheme that `text` names, in any letter case."""
-    scheme = text.strip().lower()
-    if scheme not in SCHEMES:
-        raise UsageError(f"{text!r} is not a numbering scheme. The schemes are {', '.join(SCHEMES)}.")
-    return scheme
+    scheme: Scheme = SCHEMES["verse"]
 
 
 def read_mask(path: Path | str, scheme: str | None) -> Mask:
-    """Read a label image, or a folder of files like `vertebrae_L1.nii.gz`, which needs no scheme."""
+    """Read a label image, or a folder of files like `vertebrae_L1.nii.gz`.
+
+    A folder needs no scheme, and nor does a file that holds TotalSegmentator's table of its labels.
+    """
     path = Path(path)
-    if path.is_dir():
-        grid, voxels = _merged(path)
-        scheme = "verse"
-    elif scheme is None:
+    name = "verse" if path.is_dir() else scheme and parse_scheme(scheme)
+    grid, voxels = _merged(path) if path.is_dir() else _label_image(path)
+    numbering = _scheme_of(path, name, voxels, grid)
+    present = set(np.unique(voxels[voxels > 0]).tolist())
+    in_order = sorted(numbering.levels.items(), key=lambda item: LEVELS.index(item[1]))
+    levels = {value: level for value, level in in_order if value in present}
+    if present and not levels and name in SCHEMES and numbering is SCHEMES[name]:
+        raise LabelError(f"{path} holds no value that the scheme {name} gives to a vertebra.")
+    return Mask(grid, voxels, levels, numbering)
+
+
+def _scheme_of(path: Path, name: str | None, voxels: np.ndarray, grid: Grid) -> Scheme:
+    if name in (None, TOTALSEGMENTATOR) and (stated := stated_scheme(path)):
+        if not stated.levels:
+            raise LabelError(
+                f"The label table in {path} names no single vertebra, so it has no levels to read."
+            )
+        return stated
+    if not name:
         raise LabelError(
             f"{path} is a mask, whose numbering cannot be guessed. Name its scheme: {', '.join(SCHEMES)}."
         )
-    else:
-        scheme = parse_scheme(scheme)
-        grid, voxels = _label_image(path)
-    present = set(np.unique(voxels[voxels > 0]).tolist())
-    in_order = sorted(SCHEMES[scheme].items(), key=lambda item: LEVELS.index(item[1]))
-    levels = {value: level for value, level in in_order if value in present}
-    if present and not levels:
-        raise LabelError(f"{path} holds no value that the scheme {scheme} gives to a vertebra.")
-    return Mask(grid, voxels, levels)
+    if name == TOTALSEGMENTATOR and (misfit := next(misfits(voxels, grid), None)):
+        raise LabelError(
+            f"{path} has no label table, and does not fit the scheme {name}: {misfit}. "
+            "Use the file as TotalSegmentator wrote it, or its folder of one file a vertebra."
+        )
+    return SCHEMES[name]
 
 
 def _label_image(path: Path) -> tuple[Grid, np.ndarray]:

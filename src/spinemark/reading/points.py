@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from spinemark.anatomy import LEVELS
-from spinemark.errors import LabelError
+from spinemark.errors import LabelError, ScanError
 from spinemark.labels import LabelledVertebra
 from spinemark.reading.documents import read_json
-from spinemark.reading.masks import SCHEMES
+from spinemark.reading.schemes import SCHEMES
 from spinemark.scan import Grid
 
 _UNPLACED = ("undefined", "preview", "missing")
@@ -20,6 +20,7 @@ _UNPLACED = ("undefined", "preview", "missing")
 _LEVEL_IN_NAME = re.compile(r"(?<![A-Z0-9])([CTLS]|TH)0?(\d{1,2})(?![0-9])")
 _AXIS_CODES = "RLAPIS"
 _VERSE_COCCYX = 27
+_SPINEPS_BODY = ("50", "Vertebra_Corpus", "49", "Vertebra_Corpus_border")
 _FARTHEST_MM = 1e6
 
 
@@ -46,6 +47,8 @@ def from_verse(document: list[Any], grid: Grid) -> list[LabelledVertebra]:
             "apart. Use the *_ctd.json files of the restructured VerSe release."
         )
     turned = _turned(grid, entries[0]["direction"])
+    if entries[0].get("format") == "POI":
+        return _from_spineps(entries[1:], _own_grid(entries[0]) or turned)
     found = []
     for entry in entries[1:]:
         number, voxel = entry.get("label"), [entry.get(axis, "") for axis in "XYZ"]
@@ -53,11 +56,40 @@ def from_verse(document: list[Any], grid: Grid) -> list[LabelledVertebra]:
             v is None or (isinstance(v, float) and math.isnan(v)) for v in voxel
         ):
             continue
-        if type(number) not in (int, float) or number not in SCHEMES["verse"]:
+        if type(number) not in (int, float) or number not in SCHEMES["verse"].levels:
             raise LabelError(f"{number!r:.20} is not the VerSe number of a vertebra.")
-        level = SCHEMES["verse"][number]
+        level = SCHEMES["verse"].levels[int(number or 0)]
         found.append(LabelledVertebra(level, turned.to_lps(point_of(voxel, f"The centroid of {level}"))))
     return found
+
+
+def _from_spineps(entries: list[dict[str, Any]], grid: Grid) -> list[LabelledVertebra]:
+    """Each vertebra has points for its parts, by their numbers or their names. Discs have entries too."""
+    numbered = {str(number): level for number, level in SCHEMES["verse"].levels.items()}
+    found = []
+    for name, parts in (item for entry in entries for item in entry.items()):
+        if level := numbered.get(name) or (name.upper() if name.upper() in LEVELS else None):
+            (parts,) = objects_of([parts], f"The entry of {level}")
+            for voxel in [parts[part] for part in _SPINEPS_BODY if part in parts][:1]:
+                found.append(LabelledVertebra(level, grid.to_lps(point_of(voxel, f"The body of {level}"))))
+    if any(entries) and not found:
+        raise LabelError("It has no point for the body of any vertebra.")
+    return found
+
+
+def _own_grid(head: dict[str, Any]) -> Grid | None:
+    """SPINEPS says where its indices lie, in RAS. That may be a resampled grid, and not the scan's."""
+    if not all(head.get(key) for key in ("zoom", "origin", "rotation")):
+        return None
+    rows = head["rotation"] if isinstance(head["rotation"], list) and len(head["rotation"]) == 3 else [None]
+    affine = np.eye(4)
+    affine[:3, :3] = np.array([point_of(row, "A row of its rotation") for row in rows])
+    affine[:3, :3] *= point_of(head["zoom"], "Its zoom")
+    affine[:3, 3] = point_of(head["origin"], "Its origin")
+    try:
+        return Grid((1, 1, 1), np.diag([-1, -1, 1, 1]) @ affine)
+    except ScanError as error:
+        raise LabelError("Its zoom and rotation give its voxels no volume.") from error
 
 
 def _turned(grid: Grid, codes: Any) -> Grid:

@@ -12,8 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from pydicom import uid
-from pynetdicom import AE, AllStoragePresentationContexts, evt
-from pynetdicom.sop_class import Verification
+from pynetdicom import AE, AllStoragePresentationContexts, VerificationPresentationContexts, evt
 from pynetdicom.transport import ThreadedAssociationServer
 
 from spinemark.errors import ScanError, SpinemarkError
@@ -46,7 +45,7 @@ def receiving(inbox: Inbox, host: str, port: int, allowed: Sequence[str], tls: T
     entity = AE(TITLE)
     entity.require_called_aet, entity.require_calling_aet = True, list(allowed)
     entity.maximum_associations, entity.maximum_pdu_size = _MOST_CALLERS, _LARGEST_PDU_BYTES
-    entity.add_supported_context(Verification)
+    entity.supported_contexts = VerificationPresentationContexts
     for context in AllStoragePresentationContexts:
         entity.add_supported_context(str(context.abstract_syntax), list(SYNTAXES))
     handlers: Any = [(evt.EVT_C_STORE, _store, [inbox]), (evt.EVT_REJECTED, _note_rejection)]

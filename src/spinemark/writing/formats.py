@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from spinemark.anatomy import LEVELS
 from spinemark.dicom_images import ImagePlane, StudyImage
@@ -19,7 +19,11 @@ from spinemark.measures.extracts import ALL, extracts_in, is_range
 from spinemark.scan import Scan
 from spinemark.spine import Spine
 
+if TYPE_CHECKING:
+    from spinemark.auditing.labelling import LabelFile
+
 RESULT = ".json"
+AUDIT, AUDIT_PICTURE, RENUMBERED = "_audit.json", "_audit.png", "_renumbered.nii.gz"
 _LEVEL = rf"(?:{'|'.join(LEVELS)})(?!\d)"
 LEVELS_IN_SUFFIX = re.compile(f"{_LEVEL}(?:-{_LEVEL})?")
 
@@ -38,6 +42,8 @@ class Order:
     earlier: Path | None = None
     before: Spine | None = None
     """The result that `earlier` was written for."""
+    labels: LabelFile | None = None
+    """Another tool's, for an audit."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +87,9 @@ _DERIVED = {
         Format(rf"_{LEVELS_IN_SUFFIX.pattern}_aligned\.nii\.gz", "extracts:encode_aligned"),
         Format(rf"_{LEVELS_IN_SUFFIX.pattern}\.png", "extracts:encode_check"),
         Format(rf"_{_LEVEL}\.dcm", "extracts:encode_original"),
+        Format(re.escape(AUDIT), "audits:encode_audit"),
+        Format(re.escape(AUDIT_PICTURE), "audits:encode_audit_picture"),
+        Format(re.escape(RENUMBERED), "audits:encode_renumbered"),
     )
 }
 """Every kind of file that is made from a result."""
@@ -104,7 +113,12 @@ def refuse_dicom_formats(names: Iterable[str], what_is_not: str) -> None:
 
 
 def suffixes_for(
-    spine: Spine, scan: Scan | None, formats: Iterable[str], extract: Iterable[str], aligned: Iterable[str]
+    spine: Spine,
+    scan: Scan | None,
+    formats: Iterable[str],
+    extract: Iterable[str],
+    aligned: Iterable[str],
+    labels: LabelFile | None = None,
 ) -> list[str]:
     formats, from_dicom = tuple(formats), spine.scan.series is not None
     suffixes = [FORMATS[name].suffix for name in formats]
@@ -116,7 +130,7 @@ def suffixes_for(
         suffixes += [f"_{levels}.png"] if "png" in formats else []
     for target in map(parse_target, aligned):
         suffixes += [f"_{each}_aligned.nii.gz" for each in (targets_in(spine) if target == ALL else [target])]
-    return list(dict.fromkeys(suffixes))
+    return list(dict.fromkeys([*suffixes, *((AUDIT, AUDIT_PICTURE, RENUMBERED) if labels else ())]))
 
 
 def presentations_of(scan: Scan) -> dict[str, list[StudyImage]]:

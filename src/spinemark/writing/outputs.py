@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from spinemark.errors import OutputError
 from spinemark.files import free_name
@@ -14,6 +15,7 @@ from spinemark.scan import Scan
 from spinemark.spine import Spine
 from spinemark.store import Store, checksum
 from spinemark.writing.formats import (
+    AUDIT,
     OBJECT_SUFFIX,
     RESULT,
     Order,
@@ -24,6 +26,9 @@ from spinemark.writing.formats import (
 )
 from spinemark.writing.ownership import Place, origin_of
 from spinemark.writing.result import encode_result
+
+if TYPE_CHECKING:
+    from spinemark.auditing.labelling import LabelFile
 
 _Contents = dict[str, bytes | Unwritable]
 """By suffix: each file's content, or why it has none."""
@@ -50,15 +55,16 @@ def write_outputs(
     taken: Collection[str] = (),
     origin: str | None = None,
     locked: bool = False,
+    labels: LabelFile | None = None,
 ) -> Written:
     """Write `folder/<stem>.json` and the like, the slices or ranges in `extract`, and the `aligned` crops.
 
     If that would replace anything but our own uncorrected result for this scan, or if the stem is one of
     those `taken`, the files get another stem. `origin` is that of a stored result which is known to be this
-    scan's. `locked` says that the caller holds the folder's lock.
+    scan's. `locked` says that the caller holds the folder's lock. `labels` are audited.
     """
-    wanted = suffixes_for(spine, scan, check_formats(formats, scan), extract, aligned)
-    order = Order(spine, scan)
+    wanted = suffixes_for(spine, scan, check_formats(formats, scan), extract, aligned, labels)
+    order = Order(spine, scan, labels=labels)
     # Before the lock is taken, but for the DICOM objects, which depend on those that they replace.
     early = [suffix for suffix in wanted if suffix != RESULT and not OBJECT_SUFFIX.match(suffix)]
     contents = {suffix: _encoded(order, suffix) for suffix in early}
@@ -79,6 +85,7 @@ def write_outputs(
             notes.append(f"The scan has changed since {place.stem} was written, so that result is replaced.")
         # Files of an earlier run that were not asked for again must not contradict the new ones.
         stale = place.listed if place.stored and place.stored.spine != spine else ()
+        order = replace(order, labels=labels or _audited_before(place))
         for suffix in dict.fromkeys([*wanted, *stale]):
             if suffix != RESULT and suffix not in contents:
                 contents[suffix] = _encoded(order, suffix, place.earlier(suffix))
@@ -86,13 +93,18 @@ def write_outputs(
 
 
 def rewrite_outputs(
-    store: Store, stem: str, spine: Spine, scan: Scan | None = None, more: Iterable[str] = ()
+    store: Store,
+    stem: str,
+    spine: Spine,
+    scan: Scan | None = None,
+    more: Iterable[str] = (),
+    labels: LabelFile | None = None,
 ) -> Written:
     """Replace a result by its correction, and bring its files into line. The scan allows `more`."""
     place = Place.at(store, stem)
     if place.stored is None or place.stored.spine.scan.fingerprint != spine.scan.fingerprint:
         raise OutputError(f"{place.path(RESULT)} is the result of another scan, and was not replaced.")
-    order = Order(spine, scan, before=place.stored.spine)
+    order = Order(spine, scan, before=place.stored.spine, labels=labels or _audited_before(place))
     contents: _Contents = {}
     notes = []
     for suffix in dict.fromkeys([*(place.listed if order.before != spine else ()), *(more if scan else ())]):
@@ -104,6 +116,15 @@ def rewrite_outputs(
         elif suffix != RESULT:
             contents[suffix] = _encoded(order, suffix, place.earlier(suffix))
     return _write_set(place, spine, place.stored.origin, contents, [RESULT], notes)
+
+
+def _audited_before(place: Place) -> LabelFile | None:
+    if not (path := place.earlier(AUDIT)):
+        return None
+    from spinemark.auditing.labelling import LabelFile
+    from spinemark.writing.audits import load_audit
+
+    return LabelFile(load_audit(path).labels)
 
 
 def _encoded(order: Order, suffix: str, earlier: Path | None = None) -> bytes | Unwritable:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image, PngImagePlugin
 
-from spinemark.labels import Labels
+from spinemark.labels import LabelledVertebra, Labels
 from spinemark.morphometry.plates import Plates
 from spinemark.numbering.vertebrae import SLIGHT_LEVELS
 from spinemark.scan import Modality, Scan
@@ -29,13 +29,20 @@ _LONGEST_NAME = 24
 
 def draw(spine: Spine, scan: Scan, labels: Labels | None = None) -> Image.Image:
     """The result's picture, with marks for the true `labels` if they are given."""
-    return annotate(spine, Backdrop.of(spine, scan, labels.centers_lps if labels else ()), labels)
+    return annotate(
+        spine,
+        Backdrop.of(spine, scan, labels.centers_lps if labels else ()),
+        labels.vertebrae if labels else (),
+    )
 
 
-def encode_png(order: Order, labels: Labels | None = None, remarks: Sequence[str] = ()) -> bytes:
+def encode_png(order: Order, labels: Sequence[LabelledVertebra] = (), remarks: Sequence[str] = ()) -> bytes:
     """The `png` format, from the scan or from an earlier picture of it."""
     spine = order.spine
-    backdrop = Backdrop.of(spine, order.scan) if order.scan else Backdrop.read(order.earlier or Path())
+    instead = [label.center_lps for label in labels]
+    backdrop = (
+        Backdrop.of(spine, order.scan, instead) if order.scan else Backdrop.read(order.earlier or Path())
+    )
     info = PngImagePlugin.PngInfo()
     info.add_text("Description", f"Status {spine.status}. Levels: {' '.join(spine.tags) or 'none'}.")
     backdrop.add_to(info)
@@ -45,7 +52,7 @@ def encode_png(order: Order, labels: Labels | None = None, remarks: Sequence[str
 
 
 def annotate(
-    spine: Spine, backdrop: Backdrop, labels: Labels | None = None, remarks: Sequence[str] = ()
+    spine: Spine, backdrop: Backdrop, labels: Sequence[LabelledVertebra] = (), remarks: Sequence[str] = ()
 ) -> Image.Image:
     """The whole picture: heading, `remarks` and the result's own, marked views and key."""
     (views_width, views_height), grey = backdrop.size, backdrop.image().convert("RGB")
@@ -101,7 +108,7 @@ def _remarks(spine: Spine) -> list[tuple[str, Colour]]:
     return remarks + [(note, WHITE) for note in spine.notes]
 
 
-def _key(spine: Spine, labels: Labels | None) -> str:
+def _key(spine: Spine, labels: Sequence[LabelledVertebra]) -> str:
     parts = [
         (f"{spine.modality}, method {spine.method}.", True),
         ("Views are bent through the centres.", len(spine) > 1),
@@ -109,7 +116,7 @@ def _key(spine: Spine, labels: Labels | None) -> str:
         ("Ring: cut by the edge, or inferred.", any(map(_is_partial, spine))),
         ("Red: a body that has lost height, with its grade.", any(map(_grade, spine))),
         ("Blue: where attenuation is measured.", any(map(_has_region, spine))),
-        ("Pink crosses: the labels.", labels is not None),
+        ("Pink crosses: the labels.", bool(labels)),
     ]
     return " ".join(text for text, applies in parts if applies)
 
@@ -157,18 +164,18 @@ def _mark_frame(pen: Pen, view: View, height: int) -> None:
         pen.text((right, height - 20), "30 mm", _SMALL, WHITE, "rm")
 
 
-def _mark_spine(pen: Pen, view: View, spine: Spine, labels: Labels | None) -> None:
+def _mark_spine(pen: Pen, view: View, spine: Spine, labels: Sequence[LabelledVertebra]) -> None:
     def project(points_lps: ArrayLike) -> np.ndarray:
         return view.project(points_lps) - (view.left, 0)
 
     sagittal, reach = view.title == "Sagittal", 27 * view.px_per_mm
     size = int(np.clip(9 * view.px_per_mm, 11, 17))
     radius = 3 if view.px_per_mm < 2 else 4
-    if sagittal and spine.modality is Modality.MR:
+    if sagittal and spine.modality is Modality.MR and not labels:
         for disc, at in zip(spine.discs, project([disc.center for disc in spine.discs]), strict=True):
             pen.dot(at, 2, BLUE)
             pen.tag(at + np.array([1.3 * reach, 0]), disc.level, size - 3, BLUE)
-    for label in labels.vertebrae if labels else ():
+    for label in labels:
         at = project(label.center_lps)[0]
         for arm in np.array([(7, 0), (0, 7)]):
             pen.line([at - arm, at + arm], _PINK, 1.5)

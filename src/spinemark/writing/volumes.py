@@ -27,6 +27,10 @@ def encode_labelmap(spine: Spine) -> bytes:
         gaps = np.linalg.norm(centers - center, axis=1)
         radius_mm = np.min(0.45 * gaps[gaps > 0], initial=BALL_RADIUS_MM)
         voxels[tuple(_ball(grid, center, radius_mm).T)] = VERSE_NUMBERS[level]
+    return encode_labels(voxels, grid, spine)
+
+
+def encode_labels(voxels: np.ndarray, grid: Grid, spine: Spine) -> bytes:
     return _encode_nifti(voxels, grid, spine, intent="label")
 
 
@@ -47,20 +51,20 @@ def _encode_nifti(voxels: np.ndarray, grid: Grid, spine: Spine, intent: str = "n
     image.set_qform(affine, "scanner")
     image.header.set_xyzt_units("mm")
     image.header.set_intent(intent)
-    return _packed(image, spine)
+    return packed(image, spine)
 
 
 def with_status(path: Path, spine: Spine) -> bytes:
     """One of our `.nii.gz` files, with the status that the spine has now."""
-    return _packed(nibabel.Nifti1Image.from_bytes(igzip.decompress(path.read_bytes())), spine)
+    return packed(nibabel.Nifti1Image.from_bytes(igzip.decompress(path.read_bytes())), spine)
 
 
-def _packed(image: nibabel.Nifti1Image, spine: Spine) -> bytes:
+def packed(image: nibabel.Nifti1Image, spine: Spine) -> bytes:
     image.header["descrip"] = f"spinemark status {spine.status}"
-    packed = io.BytesIO()
-    with igzip.GzipFile(fileobj=packed, mode="wb", mtime=0) as stream:
+    content = io.BytesIO()
+    with igzip.GzipFile(fileobj=content, mode="wb", mtime=0) as stream:
         image.to_stream(stream)
-    return packed.getvalue()
+    return content.getvalue()
 
 
 def _ball(grid: Grid, center: np.ndarray, radius_mm: float) -> np.ndarray:

@@ -28,7 +28,7 @@ class Classifying:
         grid, labels, draws = view.grid, view.labels, 2 * count + 100
         kinds = rng.choice(len(_SHARES), draws, p=_SHARES)
         points = rng.integers(grid.shape, size=(draws, 3))
-        points[kinds == _BONE] = view.voxels_above(_BONE_HU, np.count_nonzero(kinds == _BONE), rng)
+        points[kinds == _BONE] = view.voxels_above(_BONE_HU, int((kinds == _BONE).sum()), rng)
         if labels.vertebrae:
             close = kinds <= _AROUND
             chances = 1 + np.isin(labels.levels, _UNUSUAL)

@@ -28,7 +28,7 @@ def _capture(edition: Edition, backdrop: Backdrop) -> Dataset:
         patient_orientation=("P", "F"),
         **edition.identity(_SERIES_NUMBER, "picture"),
     )
-    capture.PatientOrientation = None  # The panels face different ways, and carry their own letters.
+    capture.PatientOrientation = []  # The panels face different ways, and carry their own letters.
     capture.BodyPartExamined, capture.BurnedInAnnotation = "SPINE", "YES"
     capture.ImageComments = " ".join([RESEARCH, edition.verdict, *edition.spine.reasons, *edition.succession])
     if edition.previous:

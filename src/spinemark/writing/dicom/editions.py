@@ -6,6 +6,7 @@ gives one object, and never a second copy under a new UID.
 
 import hashlib
 import io
+import itertools
 import uuid
 import warnings
 from collections.abc import Callable
@@ -16,6 +17,7 @@ from typing import Any
 import highdicom as hd
 import pydicom
 from pydicom import Dataset, config
+from pydicom.uid import UID
 
 from spinemark import __version__
 from spinemark.errors import LabelError
@@ -84,7 +86,8 @@ class Edition:
         """The header of a cited image, with no patient in it."""
         image = Dataset()
         uids = self.study_uid, series_uid, instance_uid, class_uid
-        image.update(dict.fromkeys(_ALWAYS_THERE) | dict(zip(CITED, uids, strict=True)))
+        for keyword, uid in itertools.zip_longest((*CITED, *_ALWAYS_THERE), uids):
+            setattr(image, keyword, uid)
         return image
 
 
@@ -137,10 +140,10 @@ def shown_name(level: str, spine: Spine) -> str:
     return level if spine.status is Status.OK else f"{level}?"
 
 
-def uid_of(*words: object) -> str:
+def uid_of(*words: object) -> UID:
     """The same UID for the same words."""
     digest = hashlib.sha256(repr(words).encode()).hexdigest()
-    return str(hd.UID.from_uuid(str(uuid.uuid5(uuid.NAMESPACE_OID, digest))))
+    return UID(hd.UID.from_uuid(str(uuid.uuid5(uuid.NAMESPACE_OID, digest))))
 
 
 def _study_of(order: Order, kind: str) -> Dataset | None:

@@ -79,6 +79,7 @@ def _evidence(edition: Edition, scan: Scan | None) -> tuple[list[tuple[str, ...]
     if scan and scan.source.dicom:
         headers = [image.header for image in scan.source.dicom.slices]
         return [tuple(header.get(key) for key in CITED) for header in headers], headers[0].FrameOfReferenceUID
+    assert edition.previous
     previous = hd.sr.Comprehensive3DSR.from_dataset(edition.previous)
     library = hd.sr.utils.find_content_items(previous, codes.DCM.FrameOfReferenceUID, recursive=True)
     frames = [str(item.UID) for item in library]

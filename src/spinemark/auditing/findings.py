@@ -1,4 +1,4 @@
-"""Checking another tool's labels against our own result."""
+"""Where another tool's labels differ from our result, or from themselves."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ from enum import StrEnum
 import numpy as np
 
 from spinemark.anatomy import EXTRA_LEVELS, LEVELS, SACRAL
+from spinemark.auditing.labelling import Mixing
+from spinemark.doubts import Scope
 from spinemark.labels import LabelledVertebra
 from spinemark.measures.body import body_axis
 from spinemark.scan import Modality
@@ -31,6 +33,7 @@ class Agreement(StrEnum):
 
 class Kind(StrEnum):
     SHIFTED = "shifted"
+    MIXED = "mixed"
     MISSING = "missing"
     DOUBLED = "doubled"
     OUT_OF_ORDER = "out of order"
@@ -54,13 +57,15 @@ class Audit:
     findings: tuple[Finding, ...] = ()
 
 
-def audit(spine: Spine, points: Sequence[LabelledVertebra], *, complete: bool = True) -> Audit:
+def audit(
+    spine: Spine, points: Sequence[LabelledVertebra], *, complete: bool = True, mixed: Sequence[Mixing] = ()
+) -> Audit:
     """Compare labels with the spine found in the same scan.
 
     Bodies beyond the labelled run are missing only in CT, and only if the labels claim to be `complete`:
     tools for lumbar MR stop where they like.
     """
-    bodies = [_body_under(point.center_lps, spine) for point in points]
+    bodies = [body_under(point.center_lps, spine) for point in points]
     sure = spine.status is Status.OK
     reversals = list(_out_of_order(points, bodies))
     if len(reversals) == len(points) - 1:  # If all the names run upward, the scan may be what is upside down.
@@ -71,7 +76,12 @@ def audit(spine: Spine, points: Sequence[LabelledVertebra], *, complete: bool = 
         *_missing(spine, points, bodies, complete and spine.modality is Modality.CT),
         *_misplaced(spine, points, bodies),
     ]
-    findings = (*_doubled(points), *reversals, *(Finding(*each, certain=sure) for each in differences))
+    findings = (
+        *_doubled(points),
+        *reversals,
+        *_mixed(spine, mixed),
+        *(Finding(*each, certain=sure) for each in differences),
+    )
     if kinds := dict.fromkeys(finding.kind for finding in findings if finding.certain):
         return Audit(Agreement.DISAGREES, f"The labels are in question: {', '.join(kinds)}.", findings)
     if spine.status is Status.NO_SPINE:
@@ -93,7 +103,7 @@ _Bodies = Sequence[int | None]
 _Difference = tuple[Kind, tuple[str, ...], str]
 
 
-def _body_under(point_lps: np.ndarray, spine: Spine) -> int | None:
+def body_under(point_lps: np.ndarray, spine: Spine) -> int | None:
     """The index of the body that a point lies on."""
     reaches = []
     for n, vertebra in enumerate(spine):
@@ -104,6 +114,16 @@ def _body_under(point_lps: np.ndarray, spine: Spine) -> int | None:
         reach = _REACH_OUTWARD if outward else _REACH_ALONG
         reaches.append(np.hypot(along / reach, across_mm / _REACH_ACROSS_MM))
     return int(np.argmin(reaches)) if reaches and min(reaches) <= 1 else None
+
+
+def _mixed(spine: Spine, mixed: Sequence[Mixing]) -> Iterator[Finding]:
+    """They rest on where our bodies are, and not on what we call them."""
+    tags = dict(zip([vertebra.id for vertebra in spine], spine.tags, strict=True))
+    certain = all(doubt.scope is Scope.COUNT for doubt in spine.doubts)
+    for each in (each for each in mixed if each.body in tags):
+        most, other = each.levels
+        text = f"Our {tags[each.body]} is labelled {most}, but {each.part} is labelled {other}."
+        yield Finding(Kind.MIXED, each.levels, text, certain)
 
 
 def _doubled(points: _Points) -> Iterator[Finding]:

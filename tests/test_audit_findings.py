@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from spinemark.auditing.findings import audit
 from spinemark.labels import LabelledVertebra
-from spinemark.measures.audit import audit
 from spinemark.spine import Status
 from tests.support.spines import CENTERS, column_scan, spine_on
 

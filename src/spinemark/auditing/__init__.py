@@ -1,0 +1,1 @@
+"""Checking another tool's labels against our own result."""

@@ -1,0 +1,120 @@
+"""The numbering schemes of masks, and whether a mask fits the one that it is said to have."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+from scipy import ndimage
+
+from spinemark.anatomy import CERVICAL, LEVELS, LUMBAR, REGULAR_LEVELS, THORACIC, VERSE_NUMBERS
+from spinemark.errors import UsageError
+from spinemark.reading.names import NIFTI_SUFFIXES, has_suffix
+from spinemark.scan import Grid
+
+
+@dataclass(frozen=True)
+class Scheme:
+    levels: Mapping[int, str]
+    """The level of each value. Other values (discs, the canal, organs) are passed over."""
+    sacrum: int | None = None
+    """The value of the whole sacrum, if it has one apart from S1's."""
+    companions: tuple[int, ...] = ()
+    """What is added to a vertebra's value for its disc or end plate."""
+
+    def value_of(self, level: str) -> int | None:
+        values = {name: value for value, name in self.levels.items()}
+        return values.get(level) or (self.sacrum or values.get("S1") if level.startswith("S") else None)
+
+
+TOTALSEGMENTATOR = "totalsegmentator"
+_UP_FROM_L5 = REGULAR_LEVELS[REGULAR_LEVELS.index("L5") :: -1]
+_VERSE = Scheme({number: level for level, number in VERSE_NUMBERS.items()}, companions=(100, 200))
+SCHEMES = {
+    "verse": _VERSE,
+    "spineps": _VERSE,
+    TOTALSEGMENTATOR: Scheme(dict(enumerate(("S1", *_UP_FROM_L5), 26)), sacrum=25),
+    "spider": Scheme(dict(enumerate(_UP_FROM_L5, 1)), companions=(200,)),
+    "totalspineseg": Scheme(
+        dict([*enumerate(CERVICAL, 11), *enumerate(THORACIC[:12], 21), *enumerate(LUMBAR, 41)]), 50, (50,)
+    ),
+}
+
+_LARGEST_VERTEBRA_MM, _LARGEST_VERTEBRA_MM3 = 110.0, 200_000.0
+"""A large L3 is 90 mm wide, and holds 90,000 mm³."""
+_FRAGMENT_MM3 = 2000.0
+_FURTHEST_NEIGHBOUR_MM = 80.0
+"""Twice the usual distance."""
+_LEAST_FUSED_MM2 = 400.0
+"""S1 meets the rest of the sacrum over several times this. A free vertebra meets it at two small joints."""
+
+
+def parse_scheme(text: str) -> str:
+    """The scheme that `text` names, in any letter case."""
+    scheme = text.strip().lower()
+    if scheme not in SCHEMES:
+        raise UsageError(f"{text!r} is not a numbering scheme. The schemes are {', '.join(SCHEMES)}.")
+    return scheme
+
+
+def stated_scheme(path: Path) -> Scheme | None:
+    """From the label table that TotalSegmentator puts into a NIfTI extension."""
+    if not has_suffix(path, NIFTI_SUFFIXES):
+        return None
+    import nibabel
+
+    for extension in getattr(nibabel.load(path).header, "extensions", ()):
+        try:
+            table = ElementTree.fromstring(extension.content.strip(b"\0 \r\n")).iter("Label")
+            names = {(label.text or "").strip().lower(): int(label.get("Key", "")) for label in table}
+        except (ElementTree.ParseError, ValueError):
+            continue
+        if names:
+            levels = {
+                names[name]: level for level in LEVELS if (name := f"vertebrae_{level.lower()}") in names
+            }
+            return Scheme(levels, names.get("sacrum"))
+    return None
+
+
+def misfits(voxels: np.ndarray, grid: Grid) -> Iterator[str]:
+    """What shows that a mask is not from TotalSegmentator's task `total`, version 2.
+
+    Its other versions and tasks give the same values to muscles, vessels and other vertebrae.
+    """
+    scheme, voxel_mm3 = SCHEMES[TOTALSEGMENTATOR], np.prod(grid.spacing_mm)
+    boxes, centers = dict(enumerate(ndimage.find_objects(voxels, max(scheme.levels)), 1)), {}
+    for value, box in boxes.items():
+        if box is None or value < min(scheme.levels) - 3:
+            continue
+        points = grid.to_lps(np.argwhere(voxels[box] == value) + [side.start for side in box])
+        # Percentiles, since a network leaves stray specks.
+        low, middle, high = np.percentile(points, (5, 50, 95), axis=0)
+        if (high - low).max() > _LARGEST_VERTEBRA_MM or len(points) * voxel_mm3 > _LARGEST_VERTEBRA_MM3:
+            if value in scheme.levels:
+                yield f"its value {value} is too large for {scheme.levels[value]}"
+        elif len(points) * voxel_mm3 > _FRAGMENT_MM3:
+            centers[value] = middle
+
+    near = {
+        value: np.linalg.norm(centers[value] - centers[above]) < _FURTHEST_NEIGHBOUR_MM
+        for value, above in itertools.pairwise(centers)
+        if above == value + 1
+    }
+    for value in (value for value, is_near in near.items() if value in scheme.levels and not is_near):
+        yield f"its values {value} and {value + 1} lie too far apart for neighbours"
+    if all(near.get(value) for value in (23, 24, 25)):
+        yield "its spine goes on below the value of the sacrum, as in version 1"
+    has_sacrum = boxes[25] and np.count_nonzero(voxels[boxes[25]] == 25) * voxel_mm3 > _FRAGMENT_MM3
+    if 26 in centers and has_sacrum and _is_free(voxels, grid, boxes[26]):
+        yield "its value 26 is a free vertebra, as L6 is in total_v3"
+
+
+def _is_free(voxels: np.ndarray, grid: Grid, box: tuple[slice, ...]) -> bool:
+    if any(side.start == 0 or side.stop == length for side, length in zip(box, grid.shape, strict=True)):
+        return False
+    part = voxels[tuple(slice(side.start - 1, side.stop + 1) for side in box)]
+    touching = np.count_nonzero(ndimage.binary_dilation(part == 26) & (part == 25))
+    return touching * np.prod(grid.spacing_mm) ** (2 / 3) < _LEAST_FUSED_MM2

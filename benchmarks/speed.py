@@ -1,8 +1,9 @@
 """Time and memory, as Markdown. Run it on a quiet machine; it keeps to two cores.
 
-    python benchmarks/speed.py $DATA ratios picture help cold stages growth
+    python benchmarks/speed.py $DATA ratios warm picture help cold stages growth
 
 ratios   the whole process, JSON only, in turns with a process that only reads the file with SimpleITK
+warm     a warm Locator on the CT, in turns with the source of another commit, as --against names it
 picture  what the default picture adds
 help     spinemark --help
 cold     the first run, with no kernel compiled yet
@@ -18,6 +19,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
@@ -25,6 +27,13 @@ from unittest import mock
 
 SPINEMARK = str(Path(sys.executable).with_name("spinemark"))
 READ_ONLY = "import sys, SimpleITK; SimpleITK.ReadImage(sys.argv[1])"
+WARM = """
+import sys, timeit, spinemark
+locator = spinemark.Locator(threads=int(sys.argv[2]))
+choice = sys.modules.get("spinemark.numbering.choice")  # It would remember the same scan's chain.
+forget = choice._choose.cache_clear if choice else "pass"
+print(sorted(timeit.repeat(lambda: locator.locate(sys.argv[1]), forget, number=1, repeat=5))[2])
+"""
 RUNS = (("CT", "net"), ("MR", "net"), ("CT", "forest"), ("MR", "hog"))
 CT_SLICES = 200
 
@@ -61,7 +70,7 @@ class Bench:
         self.data, self.repeats, self.scratch = arguments.data, arguments.repeats, scratch
         self.inputs = arguments.inputs or scratch
         self.runs = [run for run in RUNS if run[1] in arguments.methods]
-        self.slices = arguments.slices
+        self.slices, self.against = arguments.slices, arguments.against
 
     def scan(self, modality, slices=CT_SLICES):
         path = self.inputs / (f"ct-{slices}.nii.gz" if modality == "CT" else "mr.nii.gz")
@@ -102,6 +111,31 @@ class Bench:
         show(
             f"Whole process, JSON only: medians of {self.repeats}",
             ("Scan", "Method", *self.AGAINST_READING),
+            rows,
+        )
+
+    def warm(self):
+        root = Path(__file__).parents[1]
+        archive = subprocess.run(
+            ["git", "archive", self.against, "src"], cwd=root, capture_output=True, check=True
+        )
+        subprocess.run(["tar", "-x", "-C", self.scratch], input=archive.stdout, check=True)
+
+        def seconds(folder, threads):
+            limits = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], threads)
+            settings = os.environ | limits | {"PYTHONPATH": str(folder / "src"), "ORT_DISABLE_TELEMETRY": "1"}
+            call = [sys.executable, "-c", WARM, self.scan("CT"), threads]
+            return float(subprocess.run(call, env=settings, capture_output=True, check=True).stdout)
+
+        rows = []
+        for threads in ("1", "2"):
+            pairs = self.in_turns(partial(seconds, self.scratch, threads), partial(seconds, root, threads))
+            ratios = [now / then for then, now in pairs]
+            times = (f"{median(column):.2f}" for column in zip(*pairs, strict=True))
+            rows.append((threads, *times, f"{median(ratios):.2f} ({min(ratios):.2f}-{max(ratios):.2f})"))
+        show(
+            "A warm Locator: CT, from its file",
+            ("Threads", f"{self.against}, s", "Now, s", "Ratio (range)"),
             rows,
         )
 
@@ -175,7 +209,7 @@ class Bench:
 
 
 # `stages` loads scans into this process, so it comes after those that measure memory.
-SECTIONS = ("ratios", "picture", "help", "cold", "growth", "stages")
+SECTIONS = ("ratios", "warm", "picture", "help", "cold", "growth", "stages")
 
 
 def main():
@@ -189,6 +223,7 @@ def main():
     )
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--slices", type=int, nargs="+", default=[200, 600, 2000], help="for growth")
+    parser.add_argument("--against", default="1a409d1", help="the commit of release 0.1.0")
     parser.add_argument("--inputs", type=Path, help="a folder that keeps the made scans between runs")
     arguments = parser.parse_args()
 

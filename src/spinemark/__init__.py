@@ -41,7 +41,7 @@ if TYPE_CHECKING:
     from spinemark.writing.result import load_result as load_result
     from spinemark.writing.result import save_result as save_result
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _NAMES = {
     "cases.phantom": "ct_phantom mr_phantom",

@@ -52,7 +52,7 @@ class Job:
 def run_job(job: Job, locator: Locator) -> tuple[Spine, Written]:
     scan = _read(job)
     formats = check_formats(job.formats, scan)
-    if stem := job.corrected.get(ScanRecord.of(scan).fingerprint):
+    if job.corrected and (stem := job.corrected.get(ScanRecord.of(scan).fingerprint)):
         spine, written = _keep_correction(job, stem, scan)
     else:
         scan, spine = _located(job, scan, locator)

@@ -38,6 +38,7 @@ class Locator:
     ) -> None:
         own = model if model is None or isinstance(model, Model) else Model.load(Path(model))
         self._own_outline = own if own and own.method == OUTLINE else None
+        self._own_outliner: Outliner | None = None
         own = None if self._own_outline else own
         self.method = method or (own.method if own else DEFAULT_METHOD)
         self._method, self._threads = method_named(self.method), threads or available_cores()
@@ -98,7 +99,8 @@ class Locator:
 
     def _outliner(self, modality: Modality) -> Outliner:
         if self._own_outline and self._own_outline.modality is modality:
-            return Outliner(self._own_outline, self._threads)
+            self._own_outliner = self._own_outliner or Outliner(self._own_outline, self._threads)
+            return self._own_outliner
         return shipped_outliner(modality, self._threads)
 
 

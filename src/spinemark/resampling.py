@@ -11,6 +11,8 @@ from spinemark.scan import AIR_HU, Grid, Modality, Scan
 DENSEST_HU = 3071.0
 _BAND_ROWS = 16
 _SLAB_VOXELS = 500_000
+_Bands = list[tuple[slice, slice, np.ndarray]]
+"""A matrix of weights without most of its zeros: the rows, the columns and the block of each band."""
 
 
 def oriented(scan: Scan) -> Scan:
@@ -108,8 +110,7 @@ def _stepped(scan: Scan, steps: np.ndarray) -> Scan:
         if scan.modality is Modality.CT:
             np.clip(slab, AIR_HU, DENSEST_HU, out=slab)
         slab = _weigh_rows(weights[order[1]], slab)
-        across = weights[order[2]]
-        thinned[start : start + thickness] = slab if across is None else slab @ across.T
+        thinned[start : start + thickness] = _weigh_columns(weights[order[2]], slab)
     voxels = _weigh_rows(weights[order[0]], thinned.reshape(len(source), -1)).reshape(counts[order])
 
     new_to_old = np.diag([*steps, 1.0])
@@ -117,23 +118,38 @@ def _stepped(scan: Scan, steps: np.ndarray) -> Scan:
     return scan.with_voxels(voxels.transpose(np.argsort(order)), scan.voxel_to_lps @ new_to_old)
 
 
-def _tent_weights(length: int, count: int, start: float, step: float) -> np.ndarray | None:
+def _tent_weights(length: int, count: int, start: float, step: float) -> _Bands | None:
     """Weights (count, length) that interpolate, or average when the step is over 1. None for no change."""
     if count == length and abs(step - 1) * length < 1e-3:
         return None
     positions = np.clip(start + step * np.arange(count), 0, length - 1)
     weights = np.maximum(1 - np.abs(positions[:, None] - np.arange(length)) / max(step, 1), 0)
-    return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+    weights = (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+    bands = []
+    for first in range(0, count, _BAND_ROWS):
+        rows = slice(first, min(first + _BAND_ROWS, count))
+        used = np.flatnonzero(weights[rows].any(axis=0))
+        columns = slice(used[0], used[-1] + 1)
+        bands.append((rows, columns, weights[rows, columns].copy()))
+    return bands
 
 
-def _weigh_rows(weights: np.ndarray | None, array: np.ndarray) -> np.ndarray:
-    """`weights @ array`, in bands that leave out most of the zero weights."""
-    if weights is None:
+def _weigh_rows(bands: _Bands | None, array: np.ndarray) -> np.ndarray:
+    """`weights @ array`."""
+    if bands is None:
         return array
-    result = np.empty((*array.shape[:-2], len(weights), array.shape[-1]), np.float32)
-    for start in range(0, len(weights), _BAND_ROWS):
-        band = weights[start : start + _BAND_ROWS]
-        used = np.flatnonzero(band.any(axis=0))
-        rows = slice(used[0], used[-1] + 1)
-        np.matmul(band[:, rows], array[..., rows, :], out=result[..., start : start + _BAND_ROWS, :])
+    result = np.empty((*array.shape[:-2], bands[-1][0].stop, array.shape[-1]), np.float32)
+    for new, old, weights in bands:
+        np.matmul(weights, array[..., old, :], out=result[..., new, :])
     return result
+
+
+def _weigh_columns(bands: _Bands | None, array: np.ndarray) -> np.ndarray:
+    """`array @ weights.T`."""
+    if bands is None:
+        return array
+    rows = array.reshape(-1, array.shape[-1])
+    result = np.empty((len(rows), bands[-1][0].stop), np.float32)
+    for new, old, weights in bands:
+        np.matmul(rows[:, old], weights.T, out=result[:, new])
+    return result.reshape(*array.shape[:-1], -1)

@@ -45,7 +45,7 @@ def locate(
         )
     options.check_folder(output)
 
-    from spinemark.cohort.overview import refresh_overview
+    from spinemark.cohort.journal import Journal
     from spinemark.job import Job, run_job
     from spinemark.locator import Locator
     from spinemark.measures.aligned import parse_target
@@ -82,6 +82,9 @@ def locate(
                 raise
             message = console.describe(error)
             console.error(message if str(path) in message else f"{path}: {message}")
-    refresh_overview(output)
+    if Journal.is_in(output):
+        from spinemark.cohort.overview import refresh_overview
+
+        refresh_overview(output)
     if len(stems) < len(scans):
         raise typer.Exit(console.FAILED)

@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from spinemark.cli import console, options
 from spinemark.cli.progress import showing_progress
+from spinemark.methods import trainable_named
 
 
 def train(
@@ -44,7 +45,7 @@ def train(
     from spinemark.training import card, fitting
 
     with showing_progress() as progress:
-        fitting.train(
+        model = fitting.train(
             method,
             manifest,
             output,
@@ -61,7 +62,7 @@ def train(
             progress=progress,
         )
     console.say(f"Wrote {output} and its card, {card.card_path(output)}.")
-    if method == "outline":
+    if not trainable_named(model.method).chained:
         return
     next_step = shlex.join(["spinemark", "calibrate", str(output), str(manifest)])
     console.say(f"A model says ok only once it is calibrated, on patients that it has not seen: {next_step}")

@@ -40,13 +40,12 @@ def open_cohort(folder: Path) -> Iterator[Journal]:
 
 
 def refresh_overview(folder: Path) -> None:
-    """After results were written into a folder that may be a cohort's."""
-    if Journal.is_in(folder):
-        try:
-            with Store.open(folder) as store:
-                write_overview(Journal(store))
-        except OutputError as error:
-            log.warning(f"The cohort's tables are not up to date. {error}")
+    """After another command has written results into a cohort's folder."""
+    try:
+        with Store.open(folder) as store:
+            write_overview(Journal(store))
+    except OutputError as error:
+        log.warning(f"The cohort's tables are not up to date. {error}")
 
 
 def write_overview(journal: Journal) -> list[Row]:

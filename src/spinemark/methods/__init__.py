@@ -56,6 +56,8 @@ class Method:
     """The shipped model's file for each modality that the method works on."""
     trained_as: str | None = None
     """The method whose models it runs, if not its own."""
+    chained: bool = True
+    """The chain names its bodies. Only then can a calibration let it say `ok`."""
 
     def load(self, model: Model, threads: int) -> Detector:
         return pkgutil.resolve_name(f"{__name__}.{self.detector}")(model, threads)
@@ -69,19 +71,27 @@ METHODS = {
     "net": Method("net.detector:load", "net.fitting:fit", {"CT": "net-ct.npz", "MR": "net-mr.npz"}),
     "forest": Method("forest.detector:ForestDetector", "forest.fitting:fit", {"CT": "forest.npz"}),
     "forest-paper": Method(
-        "forest.detector:PaperDetector", "forest.fitting:fit", {"CT": "forest.npz"}, trained_as="forest"
+        "forest.detector:PaperDetector",
+        "forest.fitting:fit",
+        {"CT": "forest.npz"},
+        trained_as="forest",
+        chained=False,
     ),
     "regression": Method(
         "forest.regression.detector:RegressionDetector",
         "forest.regression.fitting:fit",
         {"CT": "regression.npz"},
+        chained=False,
     ),
     "hog": Method("hog.detector:HogDetector", "hog.fitting:fit", {"MR": "hog.npz", "CT": "hog.npz"}),
 }
 OUTLINE = "outline"
 TRAINABLE = {
     OUTLINE: Method(
-        "net.outline:Outliner", "net.fitting:fit_outline", {"CT": "outline-ct.npz", "MR": "outline-mr.npz"}
+        "net.outline:Outliner",
+        "net.fitting:fit_outline",
+        {"CT": "outline-ct.npz", "MR": "outline-mr.npz"},
+        chained=False,
     )
 }
 """Models that find no bodies, and serve every method."""

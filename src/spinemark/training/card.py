@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from spinemark.errors import ModelError, OutputError, UsageError
 from spinemark.files import PARTIAL_PREFIX, whole_file
-from spinemark.methods import OUTLINE
+from spinemark.methods import OUTLINE, method_named
 from spinemark.model import Model
 from spinemark.training.markdown import cell, millimetres, of, table
 
@@ -98,21 +98,28 @@ def _paragraphs(model: Model, name: str) -> Iterator[str]:
     card = model.card
     yield _MARK
     yield f"# {cell(name)}"
-    calibrated = "Calibrated." if model.calibration else "Not calibrated, so it never says `ok`."
-    calibrated = "It serves every method." if model.method == OUTLINE else calibrated
-    yield f"A model of `{model.method}` for {model.modality}. {calibrated} Its digest is `{model.digest}`."
+    kind = f"A model of `{model.method}` for {model.modality}."
+    yield f"{kind} {_standing(model)} Its digest is `{model.digest}`."
     if "training" in card:
         yield from _training(card)
     if card.get("data"):
         yield from _data(card)
     for figures in card.get("figures", ()):
-        yield from _figures(figures)
+        yield from _figures(figures, bool(model.calibration))
     if own := {key: value for key, value in card.items() if key not in _STANDARD}:
         yield "## From the method"
         yield "\n".join(
             f"- {key.replace('_', ' ')}: {value if isinstance(value, str) else json.dumps(value)}"
             for key, value in own.items()
         )
+
+
+def _standing(model: Model) -> str:
+    if model.method == OUTLINE:
+        return "It serves every method."
+    if not method_named(model.method).chained:
+        return "It is there for comparison, and never says `ok`."
+    return "Calibrated." if model.calibration else "Not calibrated, so it never says `ok`."
 
 
 def _training(card: Mapping[str, Any]) -> Iterator[str]:
@@ -140,7 +147,7 @@ def _data(card: Mapping[str, Any]) -> Iterator[str]:
         yield "\n".join(f"- {line}" for line in card["credit"])
 
 
-def _figures(figures: Mapping[str, Any]) -> Iterator[str]:
+def _figures(figures: Mapping[str, Any], calibrated: bool) -> Iterator[str]:
     yield f"## Figures on {cell(figures['on'])}"
     yield table(
         ("Scans", "Identified", "Median mm", "Wholly right", "Marked ok", "Misnamed among ok"),
@@ -155,7 +162,8 @@ def _figures(figures: Mapping[str, Any]) -> Iterator[str]:
             )
         ],
     )
-    yield (
-        "The model was not trained on these patients, but it was calibrated on them: "
-        "the last two columns are not out of sample."
-    )
+    if calibrated:
+        yield (
+            "The model was not trained on these patients, but it was calibrated on them: "
+            "the last two columns are not out of sample."
+        )

@@ -12,6 +12,7 @@ from spinemark import metrics
 from spinemark.cases import Case
 from spinemark.errors import SpinemarkError, UsageError
 from spinemark.locator import Locator
+from spinemark.methods import OUTLINE, method_named
 from spinemark.model import Model
 from spinemark.observations import ScanRecord
 from spinemark.reading.manifest import Entry
@@ -47,10 +48,13 @@ def calibrate_file(
     """Calibrate on `split` (by default `valid`, or all rows if there are no splits), by default in place.
 
     `twins` are models that `train` made with `leave_out`. Each lends the `train` rows that it left out.
+    A method that never says `ok` gets only the figures for its card.
     """
     path, manifest = Path(path), Path(manifest)
     target = Path(output or path)
     model = Model.load(path)
+    if model.method == OUTLINE:
+        raise UsageError(f"{path} is an outline model, which needs no calibration. Score it with evaluate.")
     rows = read_rows(manifest, scheme)
     entries = of_modality(in_split(rows, split), model.modality)
     check_effort(effort)
@@ -68,7 +72,8 @@ def calibrate_file(
         logger.warning("Left out, since the model was trained on their scans: %s.", ", ".join(sorted(seen)))
     training = Corpus(in_split(rows, "train"), model.modality, progress) if twins else None
     lent = [_lent_by(Path(twin), model, training) for twin in twins if training]
-    model = calibration.calibrate(model, cases, twins=lent, seed=seed, effort=effort, progress=progress)
+    if method_named(model.method).chained:
+        model = calibration.calibrate(model, cases, twins=lent, seed=seed, effort=effort, progress=progress)
     locator, scores = Locator(model=model), []
     for case in cases:
         scores.append(metrics.score(locator.locate(case.scan), case.labels))

@@ -1,4 +1,6 @@
-"""The shipped model, in both modes."""
+"""The shipped forests: for the chain, as the paper has it, and the paper's baseline."""
+
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,9 +12,10 @@ from spinemark.cases.phantom import ct_phantom
 from spinemark.methods.forest.bodies import MOST_BODIES
 from spinemark.metrics import figures, score
 from spinemark.reading.manifest import read_manifest
-from spinemark.scan import Scan
+from spinemark.scan import Modality, Scan
 from spinemark.spine import Status
 
+METHODS = ("forest", "forest-paper", "regression")
 SHAPE = (60, 60, 70)
 SPINELESS = {
     "air": lambda rng: np.full(SHAPE, -1000),
@@ -30,7 +33,7 @@ SPINELESS = {
 
 @pytest.fixture(scope="module")
 def locators():
-    return {method: Locator(method, threads=1) for method in ("forest", "forest-paper")}
+    return {method: Locator(method, threads=1) for method in METHODS}
 
 
 @pytest.fixture(scope="module")
@@ -45,6 +48,21 @@ def test_no_spine_is_found_where_there_is_none(locators, name):
         assert locator.locate(Scan(voxels, np.diag([2.5, 2.5, 2.5, 1]), "CT")).status is Status.NO_SPINE
 
 
+@pytest.mark.parametrize("method", ["forest-paper", "regression"])
+def test_the_papers_two_methods_never_say_ok(locators, scan, method):
+    spine = locators[method].locate(scan)
+    assert spine.status is Status.REVIEW
+    assert "unchained" in [doubt.code for doubt in spine.doubts]
+
+
+def test_the_papers_method_does_without_the_body_forest(locators, scan):
+    model = locators["forest"].model_for(Modality.CT)
+    arrays = {name: array for name, array in model.arrays.items() if not name.startswith("bodies")}
+    assert len(arrays) < len(model.arrays)
+    alone = Locator("forest-paper", replace(model, arrays=arrays), threads=1).detect(scan)
+    np.testing.assert_array_equal(alone.centers_lps, locators["forest-paper"].detect(scan).centers_lps)
+
+
 def test_candidates_are_few_apart_and_head_to_foot(locators, scan):
     centers = locators["forest"].detect(scan).centers_lps
     assert 5 <= len(centers) <= MOST_BODIES
@@ -52,7 +70,7 @@ def test_candidates_are_few_apart_and_head_to_foot(locators, scan):
     assert np.sort(np.linalg.norm(centers[:, None] - centers, axis=2))[:, 1].min() > 5
 
 
-@pytest.mark.parametrize("method", ["forest", "forest-paper"])
+@pytest.mark.parametrize("method", METHODS)
 def test_threads_and_axis_order_change_nothing(locators, scan, method):
     turned = scan.with_voxels(scan.voxels.transpose(2, 0, 1).copy(), scan.voxel_to_lps[:, [2, 0, 1, 3]])
     first, second = locators[method].detect(scan), Locator(method, threads=3).detect(turned)
@@ -62,11 +80,12 @@ def test_threads_and_axis_order_change_nothing(locators, scan, method):
 
 
 @pytest.mark.parametrize(
-    ("method", "every", "least_rate", "most_mm"), [("forest", 1, 0.85, 4), ("forest-paper", 3, 0.55, 8.8)]
+    ("method", "least_rate", "most_mm"),
+    [("forest", 0.88, 3), ("forest-paper", 0.7, 8.8), ("regression", 0.7, 4)],
 )
-def test_accuracy_on_the_valid_split_does_not_slip(locators, data, method, every, least_rate, most_mm):
+def test_accuracy_on_the_valid_split_does_not_slip(locators, data, method, least_rate, most_mm):
     rows = [row for row in read_manifest(data / "ct.csv") if row.split == "valid"]
-    cases = map(load_case, rows[::every])
+    cases = map(load_case, rows)
     found = figures([score(locators[method].locate(case.scan), case.labels) for case in cases])
     assert found["identification_rate"] >= least_rate
     assert found["median_mm"] <= most_mm

@@ -7,7 +7,7 @@ import numpy as np
 from spinemark.methods.net import layout
 from spinemark.methods.net.runtime import Network, log_softmax, padded, sigmoid
 from spinemark.observations import Pose
-from spinemark.resampling import interpolate, upright
+from spinemark.resampling import block, interpolate, upright
 from spinemark.scan import AIR_HU, Grid, Scan
 
 _MOVES = np.arange(-2, 3)
@@ -17,6 +17,9 @@ _SLAB, _OVERLAP = 192, 32
 _ASIDE_CELLS = 7
 """About 40 mm. What lies further than this from the line, in its slice, is not part of the same column."""
 _SHORTEST_RIVAL_MM = 60
+_TISSUE_HU, _AIR_VOXELS = -400, 2
+_FEWEST_OF_THE_MOST = 0.05
+"""A plane with less of the fullest one's tissue holds only a blanket, a tube or the tip of a nose."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +55,7 @@ class Column:
 
 
 def find_column(scan: Scan, network: Network) -> Column | None:
-    coarse = upright(scan, layout.COLUMN_MM)
+    coarse = _round_the_patient(upright(scan, layout.COLUMN_MM))
     volume = layout.ct_input(padded(coarse.voxels, (layout.COLUMN_MULTIPLE,) * 3, AIR_HU))
     slabs = [_slab(network, volume, start) for start in range(0, volume.shape[2], _SLAB)]
     line, *others = (np.concatenate(parts, axis=-1) for parts in zip(*slabs, strict=True))
@@ -63,6 +66,19 @@ def find_column(scan: Scan, network: Network) -> Column | None:
     points = coarse.grid.to_lps(layout.COLUMN_LINE_STRIDE * (cells + 0.5) - 0.5)
     points[:, :2] += layout.OFFSET_UNIT_MM * line[(slice(1, 3), *cells.T)].T
     return Column(points, sigmoid(line[0][tuple(cells.T)]), _has_rival(line[0], cells), coarse.grid, *others)
+
+
+def _round_the_patient(coarse: Scan) -> Scan:
+    """Without the air round the body. Whole cells go, so the others keep their places."""
+    start, stop = np.zeros(3, int), np.array(coarse.grid.shape)
+    tissue = np.count_nonzero(coarse.voxels > _TISSUE_HU, axis=2)
+    for axis in (0, 1):
+        counts = tissue.sum(axis=1 - axis)
+        if len(inside := np.flatnonzero(counts > _FEWEST_OF_THE_MOST * counts.max())):
+            start[axis] = max(inside[0] - _AIR_VOXELS, 0) // layout.COLUMN_MULTIPLE * layout.COLUMN_MULTIPLE
+            length = inside[-1] + 1 + _AIR_VOXELS - start[axis]
+            stop[axis] = start[axis] + length + -length % layout.COLUMN_MULTIPLE
+    return block(coarse, start, stop)
 
 
 def _line_through(logits: np.ndarray) -> np.ndarray:

@@ -33,7 +33,13 @@ class _Up(nn.Module):
         self.narrow, self.merge = _conv(axes, coarse, fine, 1), _conv(axes, fine, fine)
 
     def forward(self, coarse: Tensor, fine: Tensor) -> Tensor:
-        return self.merge(fine + functional.interpolate(self.narrow(coarse), scale_factor=2.0))
+        narrow = self.narrow(coarse)
+        if narrow.dim() < 5 or not torch.onnx.is_in_onnx_export():
+            return self.merge(fine + functional.interpolate(narrow, scale_factor=2.0))
+        # ONNX Runtime's own doubling in 3D takes a fifth of the whole network's time. This gives the same.
+        planes = functional.interpolate(narrow.flatten(1, 2), scale_factor=2.0).unsqueeze(2)
+        pairs = fine.reshape(planes.shape[0], planes.shape[1], 2, *planes.shape[3:])
+        return self.merge((pairs + planes).reshape(fine.shape))
 
 
 class ColumnNet(nn.Module):

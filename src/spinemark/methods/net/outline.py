@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spinemark.centerline import Centerline, local_gaps_mm
+from spinemark.centerline import local_gaps_mm
 from spinemark.methods.net import layout, runtime
 from spinemark.model import Model
 from spinemark.observations import Pose
@@ -47,9 +47,7 @@ class Outliner:
 
 def body_axes(scan: Scan, centers_lps: np.ndarray, pose: Pose) -> np.ndarray:
     """For each body, the steps (n, 3, 3) of one pixel footward, backward and leftward."""
-    supine = centers_lps @ pose.lps_to_supine.T
-    line = Centerline(supine)
-    axes = line.axes(line.arcs_of(supine)) @ np.linalg.inv(pose.lps_to_supine).T / pose.size
+    axes = pose.axes_at(centers_lps, centers_lps)
     if scan.modality is Modality.MR:
         # Sagittal slices are thick, so the crop stays in their plane.
         left = np.linalg.inv(oriented(scan).voxel_to_lps[:3, :3])[0]

@@ -6,20 +6,26 @@ from spinemark.cli import console, options, results
 
 
 def demo(output: options.OutputFolder = Path("spinemark-demo"), method: options.Method = None) -> None:
-    """Show the product on a synthetic CT, with no data or network."""
+    """Show the product on two synthetic CTs, with no data or network."""
     options.check_folder(output)
 
+    from spinemark.cases.deformities import collapsed, with_level_repeated
     from spinemark.cases.phantom import ct_phantom
     from spinemark.job import Job, run_job
     from spinemark.locator import Locator
 
     locator = Locator(method)
-    console.say("This scan is synthetic: a phantom drawn by a program, not a patient.")
-    console.say("The shipped model runs on it as on any scan. It is no evidence of accuracy.")
-    console.say()
-    scan = ct_phantom(first="T6", spacing_mm=1.5).scan
-    spine, written = run_job(Job(scan, output, "synthetic-phantom"), locator)
-    results.show_spine("Synthetic phantom", spine)
-    results.show_written(written)
+    console.say("These scans are synthetic: phantoms drawn by a program, not patients.")
+    console.say("The shipped model runs on them as on any scan. They are no evidence of accuracy.")
+    plain = ct_phantom(first="T6", spacing_mm=1.5)
+    variant = with_level_repeated(collapsed(plain, plain.labels.levels.index("L1"), 0.6), "L3")
+    for title, stem, case in (
+        ("Synthetic phantom", "synthetic-phantom", plain),
+        ("With a collapsed L1 and six lumbar vertebrae", "synthetic-variant", variant),
+    ):
+        spine, written = run_job(Job(case.scan, output, stem), locator)
+        console.say()
+        results.show_spine(title, spine)
+        results.show_written(written)
     console.say()
     console.say("Next, on a scan of your own: spinemark locate SCAN -o results")

@@ -8,7 +8,7 @@ from spinemark.cohort.journal import Record
 from spinemark.cohort.versions import version_of
 from spinemark.errors import LabelError
 from spinemark.measures import MEASURE_NAMES
-from spinemark.measures.extracts import ALL, extracts_in, rank_in
+from spinemark.measures.extracts import ALL, extracts_in, is_in_view
 from spinemark.scan import Modality
 from spinemark.spine import Spine, Status
 from spinemark.writing.document import Stored
@@ -68,7 +68,7 @@ def vertebra_rows_of(row: Row, record: Record, stored: Stored) -> Iterator[Row]:
 
 def extracts_of(record: Record, spine: Spine) -> list[str]:
     """The levels and ranges that were asked for and are in view, under the present names."""
-    wishes = [wish for wish in record.options.get("extract", ()) if rank_in(spine, wish) <= wish.count("|")]
+    wishes = [wish for wish in record.options.get("extract", ()) if is_in_view(spine, wish)]
     in_order = sorted(wishes, key=ALL.__eq__)
     return list(dict.fromkeys(levels for wish in in_order for levels in extracts_in(spine, wish)))
 
@@ -88,7 +88,7 @@ def _extract_cells(record: Record, stored: Stored) -> Row:
     """Of the first wish that names its levels. `vertebrae.csv` has the others."""
     spine = stored.spine
     wish = next((wish for wish in record.options["extract"] if wish != ALL), None)
-    if wish is None or rank_in(spine, wish) > wish.count("|"):
+    if wish is None or not is_in_view(spine, wish):
         return {}
     (levels,) = extracts_in(spine, wish)
     measures = spine[levels].measures if levels in spine else {}

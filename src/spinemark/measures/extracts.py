@@ -53,6 +53,10 @@ def rank_in(spine: Spine, wish: str) -> int:
     return [*in_view, True].index(True)
 
 
+def is_in_view(spine: Spine, wish: str) -> bool:
+    return rank_in(spine, wish) <= wish.count("|")
+
+
 def extract(spine: Spine, scan: Scan, levels: str) -> Scan:
     """The slice through a level, or the whole slices that hold a range, from disc to disc.
 

@@ -14,7 +14,7 @@ SLOPE = np.array([3.0, -2.0, 1.0])
 def ramp(seed, oblique=True):
     """A scan on a random grid whose value is a linear function of the patient's coordinates."""
     rng = np.random.default_rng(seed)
-    axes = Rotation.random(rng=rng).as_matrix() if oblique else np.eye(3)[rng.permutation(3)]
+    axes = Rotation.random(None, rng).as_matrix() if oblique else np.eye(3)[rng.permutation(3)]
     affine = np.eye(4)
     affine[:3, :3] = axes * rng.uniform(0.7, 2.5, 3) * rng.choice([-1, 1], 3)
     affine[:3, 3] = rng.uniform(-20, 20, 3)

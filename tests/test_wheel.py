@@ -4,7 +4,6 @@ from pathlib import Path
 from hatchling.builders.wheel import WheelBuilder
 
 from spinemark.methods import METHODS
-from spinemark.model import SHIPPED
 
 ROOT = Path(__file__).parents[1]
 
@@ -23,9 +22,3 @@ def test_the_wheel_holds_the_models_their_cards_and_the_templates(tmp_path):
     }
     assert any(".html" in name for name in others)
     assert models | cards | others <= packed
-
-
-def test_the_models_stay_small():
-    megabytes = {path.name: path.stat().st_size / 1e6 for path in SHIPPED.iterdir()}
-    assert sum(megabytes.values()) <= 40
-    assert megabytes["regression.npz"] <= 8

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from functools import partial
 
 import psutil
 import pytest
@@ -46,7 +47,8 @@ def test_a_killed_batch_leaves_no_process_and_goes_on(scans, tmp_path):
 @pytest.mark.parametrize("moment", ["importing", "starting a worker"])
 def test_ctrl_c_while_a_batch_starts_gives_one_line(scans, tmp_path, moment):
     call = [sys.executable, "-m", "spinemark", "batch", scans, "-o", tmp_path]
-    batch = psutil.Popen(call, stderr=subprocess.PIPE, text=True, start_new_session=True)
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # Tests run in the background ignore it.
+    batch = psutil.Popen(call, stderr=subprocess.PIPE, text=True, start_new_session=True, preexec_fn=heed)
     if moment == "importing":
         wait_until(lambda: any("numpy" in each.path for each in batch.memory_maps()))
     else:

@@ -127,7 +127,7 @@ def test_slicer_markups_in_ras_with_points_that_are_not_vertebrae(tmp_path):
         ("", "a.json", "is empty"),
         (LML + "1\tL1_center\t1,5\t2\t3", "a.lml", "Line 5"),
         ("L1,1,2,3", "a.txt", "not a label format"),
-        ("", "a.nii.gz", "Name its scheme"),
+        ("", "a.nii.gz", "not a NIfTI image"),
     ],
     ids=lambda value: str(value)[:30],
 )

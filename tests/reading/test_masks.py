@@ -167,6 +167,8 @@ def test_refusals(tmp_path):
     with pytest.raises(LabelError, match="holds no masks"):
         read_mask(tmp_path, None)
     path = saved(two(41, 42), tmp_path / "mask.nii")
+    with pytest.raises(LabelError, match="Name its scheme"):
+        read_mask(path, None)
     with pytest.raises(LabelError, match="no value that the scheme spider"):
         read_mask(path, "spider")
     with pytest.raises(UsageError, match="not a numbering scheme"):

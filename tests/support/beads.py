@@ -65,7 +65,7 @@ def bead_manifest(folder, splits=("train", "train", "valid", "valid"), **columns
 class Beads:
     """The method, its detector and a record of what it was trained on, in one."""
 
-    trained_as = None
+    trained_as, chained = None, True
 
     def __init__(self, model_path):
         self.model_path, self.shipped, self.fitted = model_path, {"CT": str(model_path)}, []

@@ -133,6 +133,7 @@ def test_without_torch_the_extra_is_named(monkeypatch, tmp_path):
 
 
 def test_fine_tuning_inherits_patients_and_licences_but_not_calibration(manifest, tmp_path, monkeypatch):
+    pytest.importorskip("torch", reason="needs the train extra")
     fresh = Model("net", Modality.CT, {}, calibration={"old": 1})
     monkeypatch.setattr(Method, "fit", lambda self, cases, options: options.start_from or fresh)
     first = train("net", manifest, tmp_path / "first.npz")

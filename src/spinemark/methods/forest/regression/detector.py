@@ -12,8 +12,8 @@ from spinemark.model import Model
 from spinemark.resampling import coarsened, upright
 from spinemark.scan import Scan
 
-_LEAST_LIKENESS = 0.4
-"""The median over a spine. Every point votes, so without it anything would hold one."""
+_LEAST_LIKENESS = 0.1
+"""The median over a spine. Every point votes, so without it noise would hold one. A bent spine gets 0.15."""
 _REACH_MM = 15.0
 """A level that is voted less far outside the image may yet be refined into it."""
 

@@ -2,10 +2,12 @@
 
 import csv
 import io
+import re
 import shutil
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import highdicom as hd
 import pydicom
@@ -121,3 +123,16 @@ def test_images_that_come_later_redo_the_study_under_its_own_row(phantom, tmp_pa
     assert (after["result"], after["accession_number"]) == (before["result"], "ACC-5521")
     assert int(after["vertebrae"]) > int(before["vertebrae"])
     assert old.SOPInstanceUID in str(new.PredecessorDocumentsSequence[0])
+
+
+def test_the_manuals_script_makes_orthanc_forward_by_itself(phantom, tmp_path):
+    manual, script, port = Path(__file__).parents[2] / "docs/pacs.md", tmp_path / "a.lua", pacs.free_port()
+    script.write_text(re.search(r"```lua\n(.*?)```", manual.read_text(encoding="utf-8"), re.DOTALL)[1])
+    with (
+        pacs.Orthanc(tmp_path / "orthanc", port, LuaScripts=[str(script)]) as orthanc,
+        pacs.service(tmp_path / "out", "--send", orthanc.destination, port=port, wait_s=3),
+    ):
+        study = orthanc.upload(map(encoded, pacs.study_of(phantom)))
+        wait_until(lambda: len(orthanc.ours()) >= 3)
+        assert orthanc.ask("studies") == [study]
+        assert {each.Modality for each in objects_in(orthanc)} == {"OT", "PR", "SR"}

@@ -37,9 +37,17 @@ def block(scan: Scan, start: ArrayLike, stop: ArrayLike) -> Scan:
 
 def around(scan: Scan, points_lps: np.ndarray) -> Scan:
     """The smallest block of the scan, not copied, that holds the points (..., 3) or comes nearest to them."""
-    indices, last = scan.grid.to_voxel(points_lps).reshape(-1, 3), np.subtract(scan.grid.shape, 1)
-    low, high = np.clip([np.floor(indices.min(axis=0)), np.ceil(indices.max(axis=0))], 0, last).astype(int)
+    indices, last = _indices_by_axis(scan, points_lps), np.subtract(scan.grid.shape, 1)
+    low, high = np.clip([np.floor(indices.min(axis=1)), np.ceil(indices.max(axis=1))], 0, last).astype(int)
     return block(scan, low, high + 1)
+
+
+def _indices_by_axis(scan: Scan, points_lps: np.ndarray) -> np.ndarray:
+    """`to_voxel` as (3, n). NumPy runs along three long rows several times as fast as along n short ones."""
+    lps_to_voxel = np.linalg.inv(scan.voxel_to_lps)
+    indices = lps_to_voxel[:3, :3] @ points_lps.reshape(-1, 3).T
+    indices += lps_to_voxel[:3, 3:]
+    return indices
 
 
 def coarsened(scan: Scan, spacing_mm: ArrayLike) -> Scan:
@@ -61,9 +69,9 @@ def sample(scan: Scan, points_lps: np.ndarray) -> np.ndarray:
 
     Nothing is smoothed: pass a `coarsened` scan where the points lie further apart than the voxels.
     """
-    indices = scan.grid.to_voxel(points_lps).reshape(-1, 3)
-    values = interpolate(scan.voxels, indices)
-    for index, length in zip(indices.T, scan.grid.shape, strict=True):
+    indices = _indices_by_axis(scan, points_lps)
+    values = interpolate(scan.voxels, indices.T)
+    for index, length in zip(indices, scan.grid.shape, strict=True):
         values[(index < -0.5) | (index > length - 0.5)] = scan.background
     return values.reshape(points_lps.shape[:-1])
 

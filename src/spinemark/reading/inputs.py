@@ -11,7 +11,7 @@ from pathlib import Path
 from spinemark.errors import ScanError
 from spinemark.reading.folders import is_hidden, walk
 from spinemark.reading.names import PAIR_SUFFIXES, has_suffix, is_dicomdir, is_volume, other_of_pair, stem_of
-from spinemark.reading.studies import Part, StudyIndex, digest, signature_of_files
+from spinemark.reading.studies import StudyIndex, StudyPart, digest, signature_of_files
 
 _log = logging.getLogger(__name__)
 
@@ -102,11 +102,11 @@ def signature_of(path: Path) -> str:
     return signature_of_files(file for file in files if not has_suffix(file, skipped))
 
 
-def _common_folder(parts: list[Part]) -> Path:
+def _common_folder(parts: list[StudyPart]) -> Path:
     return Path(os.path.commonpath([part.folder for part in parts]))
 
 
-def _copies(parts: list[Part]) -> Iterator[list[Part]]:
+def _copies(parts: list[StudyPart]) -> Iterator[list[StudyPart]]:
     """A study's folders, parted where each branch of the tree holds a whole copy of it."""
     depth = len(_common_folder(parts).parts)
     branches = defaultdict(list)
@@ -120,7 +120,7 @@ def _copies(parts: list[Part]) -> Iterator[list[Part]]:
             yield from _copies(branch)
 
 
-def _located(studies: list[list[Part]], root: Path) -> Iterator[Found]:
+def _located(studies: list[list[StudyPart]], root: Path) -> Iterator[Found]:
     """A study is named for the folder that holds it, with a digest if that holds other studies too."""
     places = [place if place.name else Path(stem_of(root)) for place in map(_common_folder, studies)]
     shared = Counter(places)

@@ -20,7 +20,7 @@ from spinemark.errors import ScanError
 from spinemark.reading.inflating import Inflated, is_gzipped, read_to_the_end
 from spinemark.reading.limits import check_shape
 from spinemark.reading.names import PAIR_SUFFIXES, has_suffix, other_of_pair
-from spinemark.reading.volume import NO_ORIENTATION, Volume, checked_grid, rescaled, three_axes
+from spinemark.reading.volume import NO_ORIENTATION, Volume, checked_grid, real_values, three_axes
 
 _HEADERS = (nibabel.Nifti1Header, nibabel.Nifti2Header)
 _PAIR_HEADERS = (nibabel.nifti1.Nifti1PairHeader, nibabel.nifti2.Nifti2PairHeader)
@@ -97,7 +97,7 @@ def _decode(header: Any, stream: Any, most_bytes: int, path: Path) -> Volume:
     if not dtype.isnative:
         stored.byteswap(inplace=True)
     slope, intercept = header.get_slope_inter()
-    voxels = rescaled(stored, slope or 1.0, intercept or 0.0).reshape(shape, order="F")
+    voxels = real_values(stored, slope or 1.0, intercept or 0.0).reshape(shape, order="F")
     return Volume(voxels, grid.voxel_to_lps, _two_places(header) if oriented else (NO_ORIENTATION,))
 
 

@@ -20,7 +20,7 @@ from spinemark.reading.documents import read_json
 from spinemark.reading.folders import files_in
 from spinemark.reading.limits import check_grid
 from spinemark.reading.modality import judge, sample_of, unhandled
-from spinemark.reading.volume import Volume, reporting_failure, rescaled
+from spinemark.reading.volume import Volume, real_values, reporting_failure
 from spinemark.scan import AIR_HU, Modality, Scan, Source
 
 _LOWEST_HU = -1024
@@ -163,7 +163,7 @@ def _settled(scan: Scan, modality: Modality | None, name: object, *, in_place: b
 
     if not in_place and (judged.offset or padded or undefined):
         voxels = voxels.copy("K")
-    voxels = rescaled(voxels, 1.0, -float(judged.offset))
+    voxels = real_values(voxels, 1.0, -float(judged.offset))
     if undefined:
         for plane in voxels.T:
             plane[~np.isfinite(plane)] = AIR_HU if is_ct else 0

@@ -16,7 +16,7 @@ from spinemark.reading.names import DICOM_SUFFIXES, first_bytes, has_suffix, sta
 
 
 @dataclass(frozen=True)
-class Part:
+class StudyPart:
     """One study's files in one folder. `study` and `content` are digests, and name nobody."""
 
     folder: Path
@@ -50,13 +50,13 @@ class StudyIndex:
             with suppress(OSError, ValueError, TypeError):
                 self._known = dict(json.loads(cache.read_bytes()))
 
-    def parts(self, place: Path, paths: list[Path]) -> list[Part]:
+    def parts(self, place: Path, paths: list[Path]) -> list[StudyPart]:
         """The studies among the files of one folder, which lies at `place` in its tree."""
         if not paths:
             return []
         key = digest(place.as_posix(), signature_of_files(paths))
         self._seen[key] = self._known[key] if key in self._known else _sorted_into_studies(place, paths)
-        return [Part(place, *facts) for facts in self._seen[key]]
+        return [StudyPart(place, *facts) for facts in self._seen[key]]
 
     def save(self) -> None:
         if self._cache and self._seen.keys() != self._known.keys():
@@ -65,7 +65,7 @@ class StudyIndex:
 
 
 def _sorted_into_studies(place: Path, paths: list[Path]) -> list[tuple[str, str, bool, list[str], str]]:
-    """The fields of each `Part` after its folder. A file too damaged to tell goes with every study there."""
+    """Each `StudyPart`'s fields after its folder. A file too damaged to tell goes with every study there."""
     studies: dict[str, dict[Path, str]] = defaultdict(dict)
     with_images, damaged = set(), []
     for path in filter(Path.is_file, paths):

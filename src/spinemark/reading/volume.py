@@ -67,7 +67,7 @@ def three_axes(sizes: tuple[int, ...], name: object) -> tuple[int, ...]:
     return (*sizes, 1)[:3]
 
 
-def rescaled(stored: np.ndarray, slope: float, intercept: float) -> np.ndarray:
+def real_values(stored: np.ndarray, slope: float, intercept: float) -> np.ndarray:
     """`stored * slope + intercept`, as int16 where that is exact and else as float32. May reuse `stored`."""
     if slope == 1 and intercept == 0:
         return stored

@@ -9,7 +9,7 @@ from spinemark.methods.forest.centroids import estimate_centroids
 from spinemark.methods.forest.dense import kernel_widths
 from spinemark.methods.forest.parameters import SPACING_MM
 from spinemark.methods.forest.search import probability_map
-from spinemark.methods.forest.trees import Classifier, Forest, reporting_damage
+from spinemark.methods.forest.trees import Classifier, Forest, checking_the_model
 from spinemark.model import Model
 from spinemark.resampling import upright
 from spinemark.scan import Scan
@@ -22,7 +22,7 @@ class ForestDetector:
     """Finds bodies, and leaves their names to the chain."""
 
     def __init__(self, model: Model, threads: int) -> None:
-        with reporting_damage():
+        with checking_the_model():
             self._bodies, self._levels = Forest.of(model, "bodies"), Forest.of(model, "levels")
         self._threads = threads
 
@@ -36,7 +36,7 @@ class PaperDetector:
     """One centre a level by mean shift, then false positive removal. Two names can share a body."""
 
     def __init__(self, model: Model, threads: int) -> None:
-        with reporting_damage():
+        with checking_the_model():
             self._forest, self._kappa = Forest.of(model, "levels"), float(model.settings["kappa"])
         self._threads = threads
 

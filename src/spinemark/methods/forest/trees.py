@@ -96,7 +96,7 @@ class Forest:
 
 
 @contextmanager
-def reporting_damage() -> Iterator[None]:
+def checking_the_model() -> Iterator[None]:
     """Round the taking apart of a model."""
     try:
         yield

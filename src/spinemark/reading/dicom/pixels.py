@@ -14,7 +14,7 @@ from spinemark.reading.dicom import jpeg
 from spinemark.reading.dicom.frames import Frame
 from spinemark.reading.dicom.headers import DamagedFileError, Header, reporting_damage
 from spinemark.reading.dicom.stacks import grouped
-from spinemark.reading.volume import rescaled
+from spinemark.reading.volume import real_values
 from spinemark.scan import AIR_HU
 
 _INT16 = np.iinfo(np.int16)
@@ -102,7 +102,7 @@ def _modality_values(stored: np.ndarray, frame: Frame) -> np.ndarray:
         values = apply_modality_lut(stored, frame.header.dataset)
         # A table's entries are unsigned, so HU below 0 are stored as their two's complement.
         return values.astype(np.int16) if frame.header.modality == "CT" else values
-    return rescaled(stored, *_rescale(frame))
+    return real_values(stored, *_rescale(frame))
 
 
 def _hounsfield(stored: np.ndarray, frame: Frame) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 from spinemark.candidates import CERTAIN, Candidates
 from spinemark.methods.forest.regression.refinement import STEP_MM, Anatomy
 from spinemark.methods.forest.regression.voting import VotingTree, vote
-from spinemark.methods.forest.trees import Forest, reporting_damage
+from spinemark.methods.forest.trees import Forest, checking_the_model
 from spinemark.model import Model
 from spinemark.resampling import coarsened, upright
 from spinemark.scan import Scan
@@ -20,7 +20,7 @@ _REACH_MM = 15.0
 
 class RegressionDetector:
     def __init__(self, model: Model, threads: int) -> None:
-        with reporting_damage():
+        with checking_the_model():
             self._forest = Forest.of(model, "votes", VotingTree)
             self._anatomy = Anatomy(*(model.arrays[field.name] for field in fields(Anatomy)))
             if not self._anatomy.is_sound():

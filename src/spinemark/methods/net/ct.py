@@ -22,6 +22,8 @@ _VOTE_REACH_MM = 5.0
 _ASTRAY_MM = 8.0
 _OUTSIDE_MM = 2.5
 """A centre so far outside the image may truly be inside. It is moved to the edge."""
+_CLEAR_LOG_ODDS = 2.0
+"""About 88% for or against. The mirror image seldom overturns that, and it costs a sixth of a scan's time."""
 _MOST_LOOKS = 3
 _NEAR_ENOUGH_DEGREES, _NEAR_ENOUGH_LOG_SIZE = 12, 0.1
 """The column network learns its levels mostly from poses this near to the usual one."""
@@ -105,31 +107,50 @@ class CtDetector:
         return looked
 
     def _bodies(self, scan: Scan, view: Grid, line: Centerline) -> _Found:
+        """Where a body or a landmark hangs in the balance, the tube's mirror image is heard too."""
         cell_mm = layout.TUBE_MM * layout.TUBE_STRIDE
         count = int((line.length_mm + 2 * _BEYOND_ENDS_MM) / cell_mm)
         arcs = layout.TUBE_MM * np.arange(count * layout.TUBE_STRIDE) - _BEYOND_ENDS_MM
         tube = layout.ct_input(sample(scan, layout.tube_points(line.at(arcs), line.axes(arcs))))
-        (plain, mirrored), *more = self._tube(np.array([tube, tube[..., ::-1]])[:, None])
-        mirrored[layout.OFFSET.stop - 1] *= -1
-        cells = ((plain + mirrored) / 2).T
+        plain = [output[0] for output in self._tube(tube[None, None])]
+        found = _elected(line, view, *plain)
+        if _is_clear(found):
+            return found
+        both = [(one + other) / 2 for one, other in zip(plain, self._mirrored(tube), strict=True)]
+        return _elected(line, view, *both)
 
-        arcs = layout.TUBE_MM * layout.cell_positions(count, layout.TUBE_STRIDE) - _BEYOND_ENDS_MM
-        voting = cells[:, layout.BODY] > runtime.LEAST_LOGIT
-        cells, arcs = cells[voting], arcs[voting]
-        offsets = layout.OFFSET_UNIT_MM * cells[:, layout.OFFSET]
-        votes, along = line.at(arcs) + (offsets[:, None] @ line.axes(arcs))[:, 0], arcs + offsets[:, 0]
-        weights, best = runtime.elect(along[:, None] / _VOTE_REACH_MM, cells[:, layout.BODY])
+    def _mirrored(self, tube: np.ndarray) -> list[np.ndarray]:
+        """The outputs for the tube with left and right swapped, swapped back."""
+        cells, *landmarks = (output[0] for output in self._tube(tube[None, None, ..., ::-1]))
+        cells[layout.OFFSET.stop - 1] *= -1
+        for each in landmarks:
+            each[layout.RIBS] = each[layout.RIBS][::-1].copy()
+        return [cells, *landmarks]
 
-        centers, order = weights @ votes, np.argsort(weights @ along)
-        order = order[view.depth_mm(centers[order]).min(axis=1) > -_OUTSIDE_MM]
-        inside = view.to_lps(np.clip(view.to_voxel(centers[order]), -0.4, np.subtract(view.shape, 0.6)))
-        landmarks = None
-        if more:
-            plain, mirrored = more[0]
-            mirrored[layout.RIBS] = mirrored[layout.RIBS][::-1].copy()
-            # The last column, for the body's shape, stays 0: CT tells S1 by its wings.
-            landmarks = np.pad(weights[order] @ ((plain + mirrored) / 2).T[voting], ((0, 0), (0, 1)))
-        return _Found(inside, runtime.presence(best[order]), weights[order] @ cells, landmarks)
+
+def _elected(line: Centerline, view: Grid, outputs: np.ndarray, marks: np.ndarray | None = None) -> _Found:
+    """The bodies that the tube network's `outputs` and landmarks, each (channels, cells), vote for."""
+    arcs = layout.TUBE_MM * layout.cell_positions(outputs.shape[1], layout.TUBE_STRIDE) - _BEYOND_ENDS_MM
+    voting = outputs[layout.BODY] > runtime.LEAST_LOGIT
+    cells, arcs = outputs.T[voting], arcs[voting]
+    offsets = layout.OFFSET_UNIT_MM * cells[:, layout.OFFSET]
+    votes, along = line.at(arcs) + (offsets[:, None] @ line.axes(arcs))[:, 0], arcs + offsets[:, 0]
+    weights, best = runtime.elect(along[:, None] / _VOTE_REACH_MM, cells[:, layout.BODY])
+
+    centers, order = weights @ votes, np.argsort(weights @ along)
+    order = order[view.depth_mm(centers[order]).min(axis=1) > -_OUTSIDE_MM]
+    inside = view.to_lps(np.clip(view.to_voxel(centers[order]), -0.4, np.subtract(view.shape, 0.6)))
+    # The last column, for the body's shape, stays 0: CT tells S1 by its wings.
+    landmarks = None if marks is None else np.pad(weights[order] @ marks.T[voting], ((0, 0), (0, 1)))
+    return _Found(inside, runtime.presence(best[order]), weights[order] @ cells, landmarks)
+
+
+def _is_clear(found: _Found) -> bool:
+    """A model of format 1 has no landmarks to tell by, and always gets both looks."""
+    if found.landmarks is None:
+        return False
+    log_odds = np.r_[found.presence, found.landmarks[:, :-1].ravel()]
+    return bool((np.abs(log_odds) >= _CLEAR_LOG_ODDS).all())
 
 
 def _thinned(scan: Scan, pose: Pose) -> Scan:

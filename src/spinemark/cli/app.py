@@ -1,6 +1,7 @@
 """The commands in one application, and the exit status of each way that a call can end."""
 
 import gc
+import os
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -71,6 +72,8 @@ def main() -> None:
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     # Imports make many objects and little garbage: searching them, now and at exit, costs 0.1 s.
     gc.set_threshold(50_000)
+    # Our matrices are small, and OpenBLAS's threads would spin for 0.4 s beside those that do the work.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     status = run()
     gc.freeze()
     sys.exit(status)

@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from functools import cache
 from os import PathLike
 from pathlib import Path
+
+from threadpoolctl import ThreadpoolController
 
 from spinemark.anatomy import parse_level
 from spinemark.candidates import Candidates
@@ -68,13 +72,12 @@ class Locator:
         }
         scan = read_scan(source, modality=modality, series=series)
         seen = observe(scan, self.detect(scan), self.method, self.model_for(scan.modality))
-        outliner = self._outliner(scan.modality)
-        spine = measure(resolve(seen), scan, outliner)
-        return (
-            measure(wishes.granted(spine, wishes.from_anchors(spine, points)), scan, outliner)
-            if points
-            else spine
-        )
+        with _one_blas_thread():
+            spine = measure(resolve(seen), scan, self._outliner(scan.modality))
+            if points:
+                anchored = wishes.granted(spine, wishes.from_anchors(spine, points))
+                spine = measure(anchored, scan, self._outliner(scan.modality))
+        return spine
 
     __call__ = locate
 
@@ -85,7 +88,8 @@ class Locator:
         file = self._files[scan.modality]
         if file not in self._detectors:
             self._detectors[file] = self._method.load(model, self._threads)
-        return self._detectors[file].detect(padded_with_air(like_hounsfield(scan)))
+        with _one_blas_thread():
+            return self._detectors[file].detect(padded_with_air(like_hounsfield(scan)))
 
     def model_for(self, modality: Modality) -> Model:
         if modality not in self._files:
@@ -115,6 +119,16 @@ def locate(
 ) -> Spine:
     """Name the vertebrae in one scan. For many, keep a `Locator`."""
     return Locator(method, model).locate(source, modality=modality, series=series, anchors=anchors)
+
+
+def _one_blas_thread() -> AbstractContextManager[object]:
+    """Our matrices are small, and after each the idle BLAS threads would spin against the method's own."""
+    return _thread_pools().limit(limits=1, user_api="blas")
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
 
 
 def _check_sagittal(scan: Scan) -> None:

@@ -72,7 +72,7 @@ def main() -> None:
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     # Imports make many objects and little garbage: searching them, now and at exit, costs 0.1 s.
     gc.set_threshold(50_000)
-    # Our matrices are small, and OpenBLAS's threads would spin for 0.4 s beside those that do the work.
+    # A Locator uses one BLAS thread anyway, and the others would spin for 0.4 s as they start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     status = run()
     gc.freeze()

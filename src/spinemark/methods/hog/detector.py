@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from spinemark.anatomy import REGULAR_LEVELS, SACRAL
 from spinemark.candidates import CERTAIN, Candidates
@@ -47,8 +46,7 @@ class HogDetector:
 
     def detect(self, scan: Scan) -> Candidates:
         stack = Slices.of(scan)
-        with threadpool_limits(1):
-            found = [self._found(stack, *part) for part in self._parts]
+        found = [self._found(stack, *part) for part in self._parts]
         boxes, centers, odds = map(np.concatenate, zip(*found, strict=True))
         order = np.argsort(-centers[:, UP])
         boxes, centers, odds, sacral = boxes[order], centers[order], odds[order], order >= len(found[0][0])

@@ -97,3 +97,11 @@ def test_where_we_are_unsure_we_say_so(spine, names):
 
 def test_labels_that_contradict_themselves_need_no_numbering_of_ours():
     assert audit(DOUBTFUL, points("L1 L2 L2 L4 L5")).verdict == "disagrees"
+
+
+@pytest.mark.parametrize(("is_cut", "verdict"), [(True, "agrees"), (False, "disagrees")])
+def test_a_second_label_on_an_end_body_is_a_sliver_only_where_the_image_cuts_it(is_cut, verdict):
+    top, *others = SPINE.vertebrae
+    spine = replace(SPINE, vertebrae=(replace(top, at_edge=is_cut), *others))
+    sliver = LabelledVertebra("T12", np.add(CENTERS[0], (0, -10, 3)))
+    assert audit(spine, [sliver, *points("L1 L2 L3 L4 L5")]).verdict == verdict

@@ -11,18 +11,11 @@ import numpy as np
 
 from spinemark.anatomy import EXTRA_LEVELS, LEVELS, SACRAL
 from spinemark.auditing.labelling import Mixing
+from spinemark.auditing.matching import bodies_under
 from spinemark.doubts import Scope
 from spinemark.labels import LabelledVertebra
-from spinemark.measures.body import body_axis
 from spinemark.scan import Modality
 from spinemark.spine import Spine, Status
-
-_REACH_ALONG = 0.65
-"""How far along the spine a point may lie from a body's centre and be on it, as a share of the gap."""
-_REACH_OUTWARD = 0.45
-"""The same at the ends of our run, where the next point may be on a cut body that we passed over."""
-_REACH_ACROSS_MM = 25.0
-"""The same across the spine, where the centre of a whole vertebra lies up to 15 mm behind the body's."""
 
 
 class Agreement(StrEnum):
@@ -65,7 +58,7 @@ def audit(
     Bodies beyond the labelled run are missing only in CT, and only if the labels claim to be `complete`:
     tools for lumbar MR stop where they like.
     """
-    bodies = [body_under(point.center_lps, spine) for point in points]
+    bodies = bodies_under(points, spine)
     sure = spine.status is Status.OK
     reversals = list(_out_of_order(points, bodies))
     if len(reversals) == len(points) - 1:  # If all the names run upward, the scan may be what is upside down.
@@ -101,19 +94,6 @@ def audit(
 _Points = Sequence[LabelledVertebra]
 _Bodies = Sequence[int | None]
 _Difference = tuple[Kind, tuple[str, ...], str]
-
-
-def body_under(point_lps: np.ndarray, spine: Spine) -> int | None:
-    """The index of the body that a point lies on."""
-    reaches = []
-    for n, vertebra in enumerate(spine):
-        axis, offset = body_axis(spine, n), point_lps - vertebra.center
-        along = offset @ axis / (axis @ axis)
-        across_mm = np.linalg.norm(offset - along * axis)
-        outward = (n == 0 and along > 0) or (n == len(spine) - 1 and along < 0)
-        reach = _REACH_OUTWARD if outward else _REACH_ALONG
-        reaches.append(np.hypot(along / reach, across_mm / _REACH_ACROSS_MM))
-    return int(np.argmin(reaches)) if reaches and min(reaches) <= 1 else None
 
 
 def _mixed(spine: Spine, mixed: Sequence[Mixing]) -> Iterator[Finding]:

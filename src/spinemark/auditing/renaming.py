@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from spinemark.anatomy import SACRAL
-from spinemark.auditing.findings import Agreement, Kind, audit, body_under
+from spinemark.auditing.findings import Agreement, Kind, audit
 from spinemark.auditing.labelling import Labelling
+from spinemark.auditing.matching import bodies_under
 from spinemark.errors import LabelError
 from spinemark.numbering.graph import whole_spines
 from spinemark.reading.masks import Mask
@@ -18,7 +19,7 @@ def new_names(spine: Spine, labelling: Labelling, levels: list[str]) -> dict[str
     points = labelling.vertebrae
     if not any(f.kind is Kind.SHIFTED and f.certain for f in audit(spine, points).findings):
         return None
-    bodies = {point.level: body_under(point.center_lps, spine) for point in points}
+    bodies = dict(zip([point.level for point in points], bodies_under(points, spine), strict=True))
     names = {level: spine.vertebrae[n].level for level, n in bodies.items() if n is not None}
     whole = next(each for each in whole_spines() if _holds(each, spine.levels))
     placed = [place for place, level in enumerate(levels) if names.get(level)]

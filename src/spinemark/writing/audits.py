@@ -67,7 +67,7 @@ def encode_renumbered(order: Order) -> bytes:
     if not has_suffix(source.path, NIFTI_SUFFIXES):
         return volumes.encode_labels(table[mask.voxels].astype(np.uint8), mask.grid, order.spine)
     image: nibabel.Nifti1Image = nibabel.load(source.path)  # type: ignore[assignment]
-    voxels = np.array(image.dataobj)
+    voxels = np.asarray(image.dataobj).copy("K")
     for plane in voxels.T:
         known = (plane > 0) & (plane < len(table))
         plane[known] = table[np.rint(plane[known]).astype(int)]

@@ -79,8 +79,12 @@ class Orthanc:
         with self.configuration.with_suffix(".log").open("a") as log:
             confined = os.environ | {"LD_PRELOAD": str(self._loopback)}
             self.process = psutil.Popen([ORTHANC, self.configuration], stderr=log, stdout=log, env=confined)
-        wait_until(self._is_up, 30)
-        assert listening_on(self.process) == {"127.0.0.1"}
+        try:
+            wait_until(self._is_up, 30)
+            assert listening_on(self.process) == {"127.0.0.1"}
+        except BaseException:
+            self.__exit__()
+            raise
         return self
 
     def __exit__(self, *_):

@@ -1,5 +1,7 @@
 """A stand-in for the segmenter, so that what surrounds it is tested quickly and with known answers."""
 
+import bisect
+import threading
 from collections import OrderedDict
 from dataclasses import replace
 
@@ -29,29 +31,28 @@ def schematic_mask(body, center, rotation=None):
     return replace(_AT_ORIGIN, body=body, center_lps=np.array(center), step_lps=step_lps, **moved)
 
 
-def use_schematic_masks(monkeypatch):
-    """Make every segmenter give schematic masks. Returns a list that gains the ID of each body segmented."""
-    segmented = []
-
-    def segment(self, scan, frames):
-        segmented.extend(frames)
-        return {body: schematic_mask(body, frame.center_lps) for body, frame in frames.items()}
-
+def _stand_in(monkeypatch, segment_body):
     monkeypatch.setattr(Segmenter, "__init__", lambda self, model, threads: None)
-    monkeypatch.setattr(Segmenter, "segment", segment)
+    monkeypatch.setattr(Segmenter, "for_scan", lambda self, scan: segment_body)
     monkeypatch.setattr(masking, "_recent", OrderedDict())
+
+
+def use_schematic_masks(monkeypatch):
+    """Make every segmenter give schematic masks. Returns a sorted list that gains each segmented body's ID."""
+    segmented, lock = [], threading.Lock()
+
+    def segment_body(body, frame):
+        with lock:
+            bisect.insort(segmented, body)
+        return schematic_mask(body, frame.center_lps)
+
+    _stand_in(monkeypatch, segment_body)
     return segmented
 
 
 def use_no_masks(monkeypatch):
     """Make every segmenter give up at once, for tests in which masks play no part."""
-
-    def segment(self, scan, frames):
-        return {body: MissingMask(body, frame.center_lps, "No mask.") for body, frame in frames.items()}
-
-    monkeypatch.setattr(Segmenter, "__init__", lambda self, model, threads: None)
-    monkeypatch.setattr(Segmenter, "segment", segment)
-    monkeypatch.setattr(masking, "_recent", OrderedDict())
+    _stand_in(monkeypatch, lambda body, frame: MissingMask(body, frame.center_lps, "No mask."))
 
 
 def forget_masks():

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from spinemark.auditing.labelling import MixedLabel
 from spinemark.core.anatomy import SACRAL
@@ -53,7 +53,7 @@ def find_mixed_labels(spine: Spine, mask: Mask) -> Iterator[MixedLabel]:
         elif total and not vertebra.at_edge:
             body_values[n] = first
 
-    boxes = ndimage.find_objects(mask.voxels)
+    boxes = scipy.ndimage.find_objects(mask.voxels)
     arches = {
         n: _half_arch_volumes(mask, value, boxes[value - 1], frames[n]) for n, value in body_values.items()
     }

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from spinemark.cli import console, options, results
+from spinemark.cli import console, options, results, startup
 from spinemark.core.anatomy import parse_level
 from spinemark.core.files import JOURNAL
 from spinemark.errors import ModelError, UsageError
@@ -50,7 +50,7 @@ def locate(
     from spinemark.pipeline.job import Job, run_job
     from spinemark.pipeline.locator import Locator
     from spinemark.pipeline.update import Destination
-    from spinemark.reading.names import is_volume, stem_of
+    from spinemark.reading.names import NIFTI_SUFFIXES, has_suffix, is_volume, stem_of
     from spinemark.writing.options import OutputOptions
 
     outputs = OutputOptions.checked(formats, options.listed(extract), options.listed(aligned))
@@ -58,6 +58,10 @@ def locate(
     for path in filter(is_volume, scans):
         outputs.refuse_dicom_formats(f"{path} is not")
     locator = Locator(method, model, threads)
+    if has_suffix(scans[0], NIFTI_SUFFIXES):
+        startup.import_nibabel_alone()
+    if locator.method == "net" and locator.models.threads > 1:  # Numba, of the others, imports SciPy itself.
+        startup.import_scipy_meanwhile()
 
     def process(path: Path) -> str:
         destination = Destination(output, stem_of(path), taken=tuple(stems))

@@ -3,8 +3,8 @@
 import itertools
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy import ndimage
 
 from spinemark.core.scan import AIR_HU, Grid, Modality, Scan
 
@@ -41,14 +41,14 @@ def block(scan: Scan, start: ArrayLike, stop: ArrayLike) -> Scan:
 
 def around(scan: Scan, points_lps: np.ndarray) -> Scan:
     """A view of the smallest block of the scan that holds the points (..., 3) or comes nearest to them."""
-    indices, last = _indices_by_axis(scan, points_lps), np.subtract(scan.grid.shape, 1)
+    indices, last = indices_by_axis(scan.grid, points_lps), np.subtract(scan.grid.shape, 1)
     low, high = np.clip([np.floor(indices.min(axis=1)), np.ceil(indices.max(axis=1))], 0, last).astype(int)
     return block(scan, low, high + 1)
 
 
-def _indices_by_axis(scan: Scan, points_lps: np.ndarray) -> np.ndarray:
+def indices_by_axis(grid: Grid, points_lps: np.ndarray) -> np.ndarray:
     """`to_voxel` as (3, n). NumPy runs along three long rows several times as fast as along n short ones."""
-    lps_to_voxel = np.linalg.inv(scan.voxel_to_lps)
+    lps_to_voxel = np.linalg.inv(grid.voxel_to_lps)
     indices = lps_to_voxel[:3, :3] @ points_lps.reshape(-1, 3).T
     indices += lps_to_voxel[:3, 3:]
     return indices
@@ -73,7 +73,7 @@ def sample(scan: Scan, points_lps: np.ndarray) -> np.ndarray:
 
     Nothing is smoothed: pass a `coarsened` scan where the points lie further apart than the voxels.
     """
-    indices = _indices_by_axis(scan, points_lps)
+    indices = indices_by_axis(scan.grid, points_lps)
     values = interpolate(scan.voxels, indices.T)
     for index, length in zip(indices, scan.grid.shape, strict=True):
         values[(index < -0.5) | (index > length - 0.5)] = scan.background
@@ -82,7 +82,7 @@ def sample(scan: Scan, points_lps: np.ndarray) -> np.ndarray:
 
 def interpolate(array: np.ndarray, indices: np.ndarray) -> np.ndarray:
     """Trilinear float32 values (n,) of a 3D array at fractional indices (n, 3), clamped to it."""
-    return ndimage.map_coordinates(array, indices.T, np.float32, order=1, mode="nearest")
+    return scipy.ndimage.map_coordinates(array, indices.T, np.float32, order=1, mode="nearest")
 
 
 def resampled(scan: Scan, grid: Grid) -> Scan:

@@ -73,7 +73,12 @@ def aligned(spine: Spine, scan: object, target: str) -> Scan:
         CorrectionError: It is another scan, or has changed.
     """
     grid = aligned_grid(spine, target)
-    return resampled(around(read_own_scan(spine, scan), grid.corners_lps), grid)
+    return crop_on(grid, read_own_scan(spine, scan))
+
+
+def crop_on(grid: Grid, scan: Scan) -> Scan:
+    """The crop on an `aligned_grid`, from a scan that is known to be the result's own."""
+    return resampled(around(scan, grid.corners_lps), grid)
 
 
 def _frame_of(spine: Spine, target: str) -> VertebralFrame:

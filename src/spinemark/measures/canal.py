@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
+import scipy
 
 from spinemark.core.masks import LOG_ODDS_STEP, BodyMask, LogOdds
 from spinemark.core.observations import CanalSection
@@ -70,7 +70,8 @@ def _measure(
     section = _section(canal, on_axis_lps, plane, _PIXEL_MM, scan.grid)
     if (
         section is None
-        or expit(LOG_ODDS_STEP * log_odds_at(canal, section.points_lps)).mean() < least_certainty
+        or scipy.special.expit(LOG_ODDS_STEP * log_odds_at(canal, section.points_lps)).mean()
+        < least_certainty
     ):
         return CanalSection()
 
@@ -120,7 +121,7 @@ def _section(
     high = np.ceil((corners_mm.max(axis=0) + half_voxel_mm) / pixel_mm)
     pixels = np.mgrid[low[0] : high[0] + 1, low[1] : high[1] + 1].reshape(2, -1).T
     points_lps = through_lps + pixel_mm * pixels @ plane
-    points_lps = points_lps[log_odds_at(canal, points_lps) > 0]
+    points_lps = points_lps.compress(log_odds_at(canal, points_lps) > 0, axis=0)
     points_lps = points_lps[image.contains(points_lps)]
     area_mm2 = len(points_lps) * pixel_mm**2
     return _Section(points_lps, area_mm2) if area_mm2 >= _SMALLEST_SECTION_MM2 else None

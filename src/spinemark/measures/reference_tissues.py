@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from spinemark.core.observations import ReferenceTissues
 from spinemark.core.scan import AIR_HU, Scan
@@ -71,13 +71,13 @@ def _histograms(values: np.ndarray, is_wanted: np.ndarray) -> np.ndarray:
         np.bincount(np.rint(section[wanted] - _LOWEST_TISSUE_HU).astype(int), minlength=bins)
         for section, wanted in zip(values, is_wanted, strict=True)
     ]
-    return ndimage.gaussian_filter1d(np.array(counts, float), _HISTOGRAM_SIGMA_HU)
+    return scipy.ndimage.gaussian_filter1d(np.array(counts, float), _HISTOGRAM_SIGMA_HU)
 
 
 def _peaks_hu(histogram: np.ndarray, min_fraction: float) -> dict[float, float]:
     """The height of each of a histogram's peaks, by its HU."""
     min_height = max(min_fraction * histogram.max(), _MIN_PEAK_PIXELS / (2.5 * _HISTOGRAM_SIGMA_HU))
-    is_peak = histogram == ndimage.maximum_filter1d(histogram, 5 * _HISTOGRAM_SIGMA_HU)
+    is_peak = histogram == scipy.ndimage.maximum_filter1d(histogram, 5 * _HISTOGRAM_SIGMA_HU)
     indices = np.flatnonzero(is_peak & (histogram >= min_height))
     return {float(index + _LOWEST_TISSUE_HU): histogram[index] for index in indices}
 

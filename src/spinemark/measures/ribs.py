@@ -1,7 +1,7 @@
 """The length of the last ribs. A stub rib leaves it open where the thoracic spine ends."""
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from spinemark.core.observations import Pose
 from spinemark.core.scan import Scan
@@ -53,5 +53,5 @@ def rib_reach_mm(scan: Scan, frame: VertebralFrame, pose: Pose) -> tuple[float, 
     lateral_bone = (hu > bone_threshold_hu) & (np.abs(left) >= 28)
     # Follow the bone outward from where a rib or a transverse process leaves this vertebra.
     at_root = (np.abs(left) <= 34) & (np.abs(inferior) <= 12) & (posterior >= 16) & (posterior <= 46)
-    in_ribs = ndimage.binary_propagation(lateral_bone & at_root, np.ones((3, 3, 3)), lateral_bone)
+    in_ribs = scipy.ndimage.binary_propagation(lateral_bone & at_root, np.ones((3, 3, 3)), lateral_bone)
     return float(-left[in_ribs].min(initial=0)), float(left[in_ribs].max(initial=0))

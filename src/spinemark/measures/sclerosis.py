@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from spinemark.core.anatomy import region
 from spinemark.core.observations import DensitySample
@@ -55,7 +55,7 @@ def excess_hu(scan: Scan, placement: Placement) -> float | None:
     # Dividing by the smoothed weights keeps the cortex out of the smoothed marrow.
     sigma = _TEXTURE_SIGMA_MM / body.grid.spacing_mm
     sums, weights = (
-        ndimage.gaussian_filter(array, sigma, output=np.float32, mode="constant", truncate=2.5)[in_body]
+        scipy.ndimage.gaussian_filter(array, sigma, output=np.float32, mode="constant", truncate=2.5)[in_body]
         for array in (body.voxels * in_body, in_body.astype(np.float32))
     )
     return round(

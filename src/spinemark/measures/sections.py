@@ -1,7 +1,7 @@
 """Axial sections through a vertebra and the soft tissue around it, for reading fat, muscle and the aorta."""
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from spinemark.core.scan import Scan
 from spinemark.geometry.frames import VertebralFrame
@@ -36,4 +36,4 @@ def axial_section(scan: Scan, frame: VertebralFrame, patient_size: float) -> np.
 
 def smoothed(section: np.ndarray) -> np.ndarray:
     """The mean of each pixel's 3×3 neighbourhood. Unlike a running mean, it spreads a NaN no further."""
-    return ndimage.correlate(section, np.full((3, 3), 1 / 9), mode="nearest")
+    return scipy.ndimage.correlate(section, np.full((3, 3), 1 / 9), mode="nearest")

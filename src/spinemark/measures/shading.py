@@ -1,7 +1,7 @@
 """Evening out the shading of a cone-beam or shifted CT, so that the detector can find its spine."""
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from spinemark.core.scan import AIR_HU, Modality, Scan
 from spinemark.geometry.resampling import coarsened, oriented
@@ -26,7 +26,7 @@ def without_shading(scan: Scan) -> Scan | None:
     coarse = coarsened(fine, _FIELD_VOXEL_MM)
     is_tissue = (coarse.voxels > _TISSUE_HU[0]) & (coarse.voxels < _TISSUE_HU[1])
     sums, weights = (
-        ndimage.gaussian_filter(array, _FIELD_SIGMA_MM / coarse.grid.spacing_mm, output=np.float32)
+        scipy.ndimage.gaussian_filter(array, _FIELD_SIGMA_MM / coarse.grid.spacing_mm, output=np.float32)
         for array in (coarse.voxels * is_tissue, is_tissue.astype(np.float32))
     )
     mean_hu = sums / np.maximum(weights, 1e-6)
@@ -34,5 +34,5 @@ def without_shading(scan: Scan) -> Scan | None:
     if np.count_nonzero(is_shaded) <= _MIN_SHADED_FRACTION * np.count_nonzero(is_tissue):
         return None
     zoom = np.divide(fine.grid.shape, coarse.grid.shape)
-    gain = ndimage.zoom((_USUAL_MEAN_HU - AIR_HU) / (mean_hu - AIR_HU), zoom, order=1, mode="nearest")
+    gain = scipy.ndimage.zoom((_USUAL_MEAN_HU - AIR_HU) / (mean_hu - AIR_HU), zoom, order=1, mode="nearest")
     return fine.with_voxels((fine.voxels - np.float32(AIR_HU)) * gain + np.float32(AIR_HU))

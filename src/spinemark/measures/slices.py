@@ -84,8 +84,12 @@ def extract(spine: Spine, scan: object, levels: str) -> Scan:
     if parse_selection(levels) == ALL:
         raise UsageError("One call gives one extract. For all, call it for each of the spine's levels.")
     require_in_view(spine, levels)
+    return cut_extract(spine, read_own_scan(spine, scan), levels)
+
+
+def cut_extract(spine: Spine, scan: Scan, levels: str) -> Scan:
+    """`extract`, for a scan that is known to be the result's own, and levels that are known to be in view."""
     (chosen,) = extracts_in(spine, levels)
-    scan = read_own_scan(spine, scan)
     ends = [spine.vertebrae.index(spine[level]) for level in parse_range(chosen)]
     if len(ends) > 1:
         frames = chord_frames(spine.centers_lps)[min(ends) : max(ends) + 1]

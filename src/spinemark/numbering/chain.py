@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import softmax
+import scipy
 
 from spinemark.core.observations import Numbering
 from spinemark.numbering import prior
@@ -140,7 +140,7 @@ def numbering_probabilities(
     for of_body, fit in zip(unary[1:], fits, strict=True):
         by_step = forward[..., states.starts] + states.log_priors + trust * fit
         forward = of_body[:, None] + _combine_by_state(np.logaddexp, by_step, states.ends, states)
-    return softmax(np.logaddexp.reduce(forward + states.end_log_prior, axis=(1, 2)))
+    return scipy.special.softmax(np.logaddexp.reduce(forward + states.end_log_prior, axis=(1, 2)))
 
 
 def normalized_evidence(level_evidence: np.ndarray) -> np.ndarray:

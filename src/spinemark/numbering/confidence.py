@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 import numpy as np
-from scipy.special import expit, logit
+import scipy
 
 from spinemark.core.anatomy import class_index
 from spinemark.core.candidates import CERTAIN
@@ -53,7 +53,9 @@ def confidence_features(
     log_gaps = np.log(prior.gap_shares(levels, centers_of(bodies)))
     best_landmark = max(landmark_log_odds(bodies, names, is_whole, observations).values(), default=0)
     features = {
-        "chain": logit(np.clip(chain_probabilities, 1 - _MAX_CHAIN_PROBABILITY, _MAX_CHAIN_PROBABILITY)),
+        "chain": scipy.special.logit(
+            np.clip(chain_probabilities, 1 - _MAX_CHAIN_PROBABILITY, _MAX_CHAIN_PROBABILITY)
+        ),
         "presence": presence,
         "weakest": min(presence[1:-1], default=presence.min()),
         "agreement": _SCALE * np.maximum(level_evidence, _MIN_AGREEMENT).mean(),
@@ -67,4 +69,4 @@ def confidence_features(
 def calibrated_probabilities(features: Mapping[str, np.ndarray], calibration: Calibration) -> np.ndarray:
     """The probability that each name is right, by the calibration's logistic model."""
     logits = sum(calibration.weights.get(name, 0) * values for name, values in features.items())
-    return expit(np.clip(logits + calibration.bias, -_MAX_LOGIT, _MAX_LOGIT))
+    return scipy.special.expit(np.clip(logits + calibration.bias, -_MAX_LOGIT, _MAX_LOGIT))

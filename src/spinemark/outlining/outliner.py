@@ -25,10 +25,10 @@ class Trace:
 
 
 class Outliner:
-    """Runs an outline model on so many CPU threads."""
+    """Runs an outline model. It is too small to gain from `threads`: threads that share it do."""
 
     def __init__(self, model: Model, threads: int) -> None:
-        self._network = Network(model, "outline", threads)
+        self._network = Network(model, "outline", threads=1, keep_memory=True)
 
     def trace(self, scan: Scan, frame: VertebralFrame) -> list[Trace]:
         """A body's sagittal outline and, in CT, its coronal one. The frame is from `vertebral_frames`."""

@@ -5,7 +5,8 @@ A result stores each body's frame, not its mask. With the scan and the model, th
 
 import threading
 from collections import OrderedDict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -44,33 +45,22 @@ def stored_frame(frame: VertebralFrame) -> MaskFrame:
     return MaskFrame(point(frame.center_lps), (inferior, posterior, left), round(frame.size_mm, 2))
 
 
-def first_masks(spine: Spine, scan: Scan, frames: Mapping[int, MaskFrame], models: ModelSet) -> Masks:
-    """The masks of the bodies with these frames. One that was only inferred has no centre to crop around."""
-    inferred: Masks = {
-        v.id: MissingMask(v.id, np.array(v.center), "The vertebral body was not detected.")
-        for v in spine
-        if v.inferred and v.id in frames
-    }
-    detected = {body: frame for body, frame in frames.items() if body not in inferred}
-    return inferred | _segment_bodies(scan, detected, models)
+class MaskMaker:
+    """Segments the bodies of a result one at a time, in its scan as that was read. Threads may share it."""
 
+    def __init__(self, spine: Spine, scan: Scan, models: ModelSet) -> None:
+        self._inferred = {vertebra.id for vertebra in spine if vertebra.inferred}
+        self._scan = padded_with_air(rescale_to_approximate_hu(scan))
+        self._segment_body = models.runner(Role.SEGMENTER, scan.modality).for_scan(self._scan)
 
-def _segment_bodies(scan: Scan, frames: Mapping[int, MaskFrame], models: ModelSet) -> Masks:
-    """Run the segmenter on the bodies with these frames, in the scan as it was read."""
-    scan = padded_with_air(rescale_to_approximate_hu(scan))
-    masks: Masks = {}
-    in_tissue = {}
-    for body, stored in frames.items():
+    def mask(self, body: int, stored: MaskFrame) -> BodyMask | MissingMask:
+        """The mask of the body with this ID and frame, or the reason that it has none."""
         frame = _vertebral_frame(stored)
-        if _lies_in_air(frame, scan):
-            masks[body] = MissingMask(body, frame.center_lps, "There is no bone at the vertebra's centre.")
-        else:
-            in_tissue[body] = frame
-    if in_tissue:
-        segmenter = models.runner(Role.SEGMENTER, scan.modality)
-        with one_blas_thread():
-            masks |= segmenter.segment(scan, in_tissue)
-    return masks
+        if body in self._inferred:  # It has no true centre to crop around.
+            return MissingMask(body, frame.center_lps, "The vertebral body was not detected.")
+        if _lies_in_air(frame, self._scan):
+            return MissingMask(body, frame.center_lps, "There is no bone at the vertebra's centre.")
+        return self._segment_body(body, frame)
 
 
 def sample_of_mask(
@@ -122,7 +112,9 @@ def masks_of(spine: Spine, scan: Scan, models: ModelSet | None = None, skip: Col
     }
     if frames:
         models = models_recorded_by(spine, Role.SEGMENTER, models)
-        masks |= _segment_bodies(scan, frames, models)
+        maker = MaskMaker(spine, scan, models)
+        with one_blas_thread(), ThreadPoolExecutor(models.threads) as pool:
+            masks.update(zip(frames, pool.map(maker.mask, frames, frames.values()), strict=True))
     return masks
 
 

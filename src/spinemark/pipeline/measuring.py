@@ -1,12 +1,15 @@
 """Sampling the scan at each vertebral body of a result."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from spinemark.core.edits import Action
+from spinemark.core.masks import BodyMask, MissingMask
 from spinemark.core.observations import ModelRecord, Sample
 from spinemark.core.scan import Modality, Scan
 from spinemark.core.spine import Spine
+from spinemark.core.threads import one_blas_thread
 from spinemark.geometry.field_of_view import is_blank, padded_with_air
 from spinemark.geometry.frames import VertebralFrame, centerline_frames, surface_points_lps, vertebral_frames
 from spinemark.measures.density_sampling import DensitySampler
@@ -14,9 +17,10 @@ from spinemark.measures.outlines import outline_of
 from spinemark.measures.ribs import NEAR_LAST_RIB, rib_reach_mm
 from spinemark.measures.slices import axial_thickness_mm, slice_through
 from spinemark.networks.roles import Role
+from spinemark.networks.runtime import available_cores
 from spinemark.numbering import resolve
 from spinemark.outlining.outliner import Outliner
-from spinemark.pipeline.masking import Masks, first_masks, remember_masks, sample_of_mask, stored_frame
+from spinemark.pipeline.masking import MaskMaker, Masks, remember_masks, sample_of_mask, stored_frame
 from spinemark.pipeline.models import ModelSet, models_recorded_by
 
 
@@ -36,32 +40,37 @@ def measure(spine: Spine, scan: Scan, models: ModelSet | None = None, *, segment
         ModelError: The result was measured with a user's own model, which cannot be found.
     """
     samples = spine.samples
-    unsampled = [n for n, v in enumerate(spine) if not (v.id in samples and samples[v.id].is_outlined)]
+    unsampled = {v.id for v in spine if not (v.id in samples and samples[v.id].is_outlined)}
     # A result of an earlier release keeps its samples, and gains only what the masks give.
-    unsegmented = [v.id for v in spine if segment and not (v.id in samples and samples[v.id].mask)]
+    unsegmented = {v.id for v in spine if segment and not (v.id in samples and samples[v.id].mask)}
     if not (unsampled or unsegmented):
         return spine
 
     used = dict(spine.observations.models)
     crop_frames = vertebral_frames(scan, spine.centers_lps, spine.observations.pose)
-    mask_frames = {
-        v.id: stored_frame(frame) for v, frame in zip(spine, crop_frames, strict=True) if v.id in unsegmented
-    }
-    masks: Masks = {}
+    padded = padded_with_air(scan)
     if unsegmented:
         segmenting = models_recorded_by(spine, Role.SEGMENTER, models)
         used[Role.SEGMENTER.value] = segmenting.record(Role.SEGMENTER, scan.modality)
-        masks = first_masks(spine, scan, mask_frames, segmenting)
-    scan = padded_with_air(scan)
+        mask_maker = MaskMaker(spine, scan, segmenting)
     if unsampled:
         outlining = models_recorded_by(spine, Role.OUTLINE, models)
         used[Role.OUTLINE.value] = outlining.record(Role.OUTLINE, scan.modality)
-        outliner = outlining.runner(Role.OUTLINE, scan.modality)
-        new = _samples(spine, unsampled, scan, crop_frames, outliner, masks)
-        samples |= {sample.body: sample for sample in new}
-    for body, mask in masks.items():
-        of_mask = sample_of_mask(mask, mask_frames[body], scan, samples[body].outline)
-        samples[body] = replace(samples[body], mask=of_mask)
+        sampler = _Sampler(spine, padded, crop_frames, outlining.runner(Role.OUTLINE, scan.modality))
+    masks: Masks = {}
+
+    def measure_body(index: int) -> Sample:
+        body, frame = spine.vertebrae[index].id, stored_frame(crop_frames[index])
+        mask = mask_maker.mask(body, frame) if body in unsegmented else None
+        sample = sampler.sample(index, mask) if body in unsampled else samples[body]
+        if mask is None:
+            return sample
+        masks[body] = mask
+        return replace(sample, mask=sample_of_mask(mask, frame, padded, sample.outline))
+
+    # Each thread takes whole vertebrae, so that one's Python runs while another is in a network.
+    with one_blas_thread(), ThreadPoolExecutor(models.threads if models else available_cores()) as pool:
+        samples |= {sample.body: sample for sample in pool.map(measure_body, range(len(spine)))}
 
     measured = _with_samples(spine, samples.values(), used)
     remember_masks(measured, masks)
@@ -81,35 +90,33 @@ def _with_samples(spine: Spine, new: Iterable[Sample], models: Mapping[str, Mode
     return resolve(replace(observations, samples=tuple(samples.values()), models=models), edits)
 
 
-def _samples(
-    spine: Spine,
-    indices: list[int],
-    scan: Scan,
-    crop_frames: list[VertebralFrame],
-    outliner: Outliner,
-    masks: Masks,
-) -> Iterator[Sample]:
-    """A sample for each of the spine's vertebrae at these indices."""
-    centers, pose = spine.centers_lps, spine.observations.pose
-    rib_frames = centerline_frames(centers, pose)
-    # `resolve` has found the bodies that leave the array. Only the voxels show the rest of the field of view.
-    blank_surface = is_blank(scan, surface_points_lps(centers))
-    is_ct = scan.modality is Modality.CT
-    density_sampler = DensitySampler(scan, centers, pose) if is_ct else None
+class _Sampler:
+    """Takes the outline, the attenuation and the ribs' reach of each of a spine's vertebrae."""
 
-    for n in indices:
-        vertebra = spine.vertebrae[n]
-        at_edge = vertebra.at_edge or bool(blank_surface[n].any())
+    def __init__(
+        self, spine: Spine, scan: Scan, crop_frames: list[VertebralFrame], outliner: Outliner
+    ) -> None:
+        self._spine, self._scan, self._crop_frames, self._outliner = spine, scan, crop_frames, outliner
+        centers, self._pose = spine.centers_lps, spine.observations.pose
+        self._rib_frames = centerline_frames(centers, self._pose)
+        # `resolve` has found the bodies that leave the array. Only the voxels show the rest of the field of view.
+        self._has_blank_surface = is_blank(scan, surface_points_lps(centers)).any(axis=1)
+        self._density = DensitySampler(scan, centers, self._pose) if scan.modality is Modality.CT else None
+
+    def sample(self, index: int, mask: BodyMask | MissingMask | None) -> Sample:
+        """The sample of the vertebra at an index, without the measures of its mask."""
+        vertebra, scan = self._spine.vertebrae[index], self._scan
+        at_edge = vertebra.at_edge or bool(self._has_blank_surface[index])
         outline = attenuation = density = reach_mm = None
         outline_note: str | None = "The vertebral body is not wholly in the field of view."
         errors_mm = None
         if not at_edge and not vertebra.inferred:
-            outline, errors_mm, outline_note = outline_of(scan, crop_frames[n], outliner)
-        if density_sampler:
-            attenuation, density = density_sampler.sample(n, outline, masks.get(vertebra.id))
-        if is_ct and vertebra.level in NEAR_LAST_RIB:
-            reach_mm = rib_reach_mm(scan, rib_frames[n], pose)
-        yield Sample(
+            outline, errors_mm, outline_note = outline_of(scan, self._crop_frames[index], self._outliner)
+        if self._density:
+            attenuation, density = self._density.sample(index, outline, mask)
+        if scan.modality is Modality.CT and vertebra.level in NEAR_LAST_RIB:
+            reach_mm = rib_reach_mm(scan, self._rib_frames[index], self._pose)
+        return Sample(
             vertebra.id,
             slice_through(vertebra.center, scan),
             attenuation=attenuation,

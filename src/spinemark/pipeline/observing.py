@@ -1,7 +1,7 @@
 """From a method's candidates to the observations that a result stores."""
 
 import numpy as np
-from scipy.special import expit
+import scipy
 
 from spinemark.core.candidates import Candidates
 from spinemark.core.doubts import Doubt, Scope
@@ -54,7 +54,9 @@ def observe(scan: Scan, candidates: Candidates, method: str, model: Model) -> Ob
     """
     given = calibration = None
     if candidates.names is not None:
-        given = GivenNumbering(candidates.names, tuple(expit(candidates.presence).round(4).tolist()))
+        given = GivenNumbering(
+            candidates.names, tuple(scipy.special.expit(candidates.presence).round(4).tolist())
+        )
     elif model.calibration and scan.modality is model.modality:
         # A calibration holds only for the modality that the model was trained on.
         calibration = Calibration(**model.calibration)

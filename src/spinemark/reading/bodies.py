@@ -5,7 +5,7 @@ part, so it is what remains after a morphological opening with a ball too large 
 """
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from spinemark.core.labels import LabelledVertebra
 from spinemark.core.scan import Grid
@@ -33,7 +33,7 @@ def body_centers(mask: Mask) -> list[LabelledVertebra]:
         The vertebrae from superior to inferior. A label that covers two bodies, one above the other, gives
             two vertebrae of that level, the larger first.
     """
-    boxes = ndimage.find_objects(mask.voxels)
+    boxes = scipy.ndimage.find_objects(mask.voxels)
     bones = {level: _crop_label(mask, value, boxes[value - 1]) for value, level in mask.levels.items()}
     vertebrae = []
     for level, (grid, bone) in bones.items():
@@ -66,16 +66,16 @@ def _centers_of_bone(grid: Grid, bone: np.ndarray) -> list[np.ndarray]:
     # Do not pad a thin axis: a few slices show a slab of the body, whose faces are not bone surface.
     margins = (grid.spacing_mm * (np.array(grid.shape) - 1) > 8) | (min(grid.shape) == max(grid.shape))
     padded = np.pad(bone, margins.astype(int)[:, None].repeat(2, axis=1))
-    padded = ndimage.binary_fill_holes(padded)
-    depth = ndimage.distance_transform_edt(padded, sampling=grid.spacing_mm)
+    padded = scipy.ndimage.binary_fill_holes(padded)
+    depth = scipy.ndimage.distance_transform_edt(padded, sampling=grid.spacing_mm)
     radius = _BALL_RADIUS_FRACTION * depth.max()
-    cores, _ = ndimage.label(depth >= radius, np.ones((3, 3, 3)))
+    cores, _ = scipy.ndimage.label(depth >= radius, np.ones((3, 3, 3)))
     sizes = np.bincount(cores.ravel())[1:]
 
     centers: list[np.ndarray] = []
     large_cores = np.count_nonzero(sizes >= _SECOND_BODY_FRACTION * sizes.max())
     for core in np.argsort(-sizes)[: min(large_cores, 4)]:
-        distance_to_core = ndimage.distance_transform_edt(cores != core + 1, sampling=grid.spacing_mm)
+        distance_to_core = scipy.ndimage.distance_transform_edt(cores != core + 1, sampling=grid.spacing_mm)
         body = padded & (distance_to_core <= radius * 1.3)
         if body.sum() > _BODY_ONLY_FRACTION * padded.sum():
             body = padded

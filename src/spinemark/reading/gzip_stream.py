@@ -11,7 +11,8 @@ from spinemark.reading.limits import MAX_SURPLUS_BYTES
 _GZIP_MAGIC = b"\x1f\x8b"
 _ZLIB_OR_GZIP = 47
 """zlib's `wbits` for detecting either header: 32 + 15."""
-_CHUNK_BYTES = 2**18
+_CHUNK_BYTES = 2**21
+"""Inflating releases the GIL. With large chunks it seldom has to wait to have it back."""
 
 
 def is_gzipped(file: io.BufferedReader) -> bool:

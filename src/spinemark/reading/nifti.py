@@ -33,7 +33,7 @@ _MAX_DEFLATE_RATIO = 1032
 _MAX_QUATERNION_LENGTH = 1.01
 """A rotation's is at most 1. Three decimals in a text header can round it up, but not as far as this."""
 _QUATERNION_FIELDS = ("quatern_b", "quatern_c", "quatern_d")
-_CHUNK_BYTES = 2**20
+_CHUNK_BYTES = 2**22
 _MAX_HEADER_BYTES = 2**28
 _SILENT_LOGGER = logging.Logger("nibabel header checks", logging.CRITICAL)
 

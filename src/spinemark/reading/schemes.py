@@ -7,7 +7,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from spinemark.core.anatomy import CERVICAL, LEVELS, LUMBAR, REGULAR_LEVELS, THORACIC, VERSE_NUMBERS
 from spinemark.core.scan import Grid
@@ -108,7 +108,7 @@ def totalsegmentator_mismatches(voxels: np.ndarray, grid: Grid) -> Iterator[str]
     25 is the sacrum, 26 is S1, and the values rise from there up the spine.
     """
     scheme, voxel_mm3 = SCHEMES[TOTALSEGMENTATOR], np.prod(grid.spacing_mm)
-    boxes, centers = dict(enumerate(ndimage.find_objects(voxels, max(scheme.levels)), 1)), {}
+    boxes, centers = dict(enumerate(scipy.ndimage.find_objects(voxels, max(scheme.levels)), 1)), {}
     for value, box in boxes.items():
         if box is None or value < min(scheme.levels) - 3:
             continue
@@ -140,5 +140,5 @@ def _is_s1_label_unfused(voxels: np.ndarray, grid: Grid, box: tuple[slice, ...])
     if any(side.start == 0 or side.stop == length for side, length in zip(box, grid.shape, strict=True)):
         return False
     part = voxels[tuple(slice(side.start - 1, side.stop + 1) for side in box)]
-    touching = np.count_nonzero(ndimage.binary_dilation(part == 26) & (part == 25))
+    touching = np.count_nonzero(scipy.ndimage.binary_dilation(part == 26) & (part == 25))
     return touching * np.prod(grid.spacing_mm) ** (2 / 3) < _MIN_FUSED_AREA_MM2

@@ -1,7 +1,7 @@
 """From the network's logits for one crop to that body's mask."""
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from spinemark.core.masks import LEAST_LOG_ODDS, LOG_ODDS_STEP, BodyMask, LogOdds, MissingMask
 from spinemark.core.scan import Modality
@@ -86,7 +86,7 @@ def _edge_of_view(crop: Crop) -> np.ndarray:
     """The voxels in view that lie next to one out of view, or in the outer slice of a stack."""
     at_edge = np.zeros(crop.grid.shape, bool)
     if not crop.in_view.all():
-        at_edge = crop.in_view & ~ndimage.minimum_filter(crop.in_view, 3)
+        at_edge = crop.in_view & ~scipy.ndimage.minimum_filter(crop.in_view, 3)
     at_edge[0] |= crop.open_sides[0]
     at_edge[-1] |= crop.open_sides[1]
     return at_edge
@@ -94,7 +94,7 @@ def _edge_of_view(crop: Crop) -> np.ndarray:
 
 def _without_specks(bone: np.ndarray, spacing_mm: np.ndarray) -> np.ndarray:
     """In thick slices the pieces of one bone often do not touch, so only the tiny ones are dropped."""
-    labels = ndimage.label(bone)[0]
+    labels = scipy.ndimage.label(bone)[0]
     areas_mm2 = np.bincount(labels.ravel()) * np.prod(spacing_mm[1:])
     return bone & (areas_mm2 >= _SMALLEST_MR_PIECE_MM2)[labels]
 
@@ -105,8 +105,8 @@ def _only(values: np.ndarray, kept: np.ndarray, in_view: np.ndarray) -> np.ndarr
     if in_view.all():
         return values
     # The network is not trained out of view. The values beside the edge go on, so the mask reaches it.
-    share = ndimage.uniform_filter(in_view.astype(np.float32), 3)
-    nearby = ndimage.uniform_filter(values * in_view.astype(np.float32), 3) / np.maximum(share, 0.01)
+    share = scipy.ndimage.uniform_filter(in_view.astype(np.float32), 3)
+    nearby = scipy.ndimage.uniform_filter(values * in_view.astype(np.float32), 3) / np.maximum(share, 0.01)
     return np.where(in_view, values, np.where(share > 0.01, nearby.round(), LEAST_LOG_ODDS)).astype(np.int8)
 
 

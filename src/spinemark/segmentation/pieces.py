@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from spinemark.segmentation.boxes import Box, grown
 
@@ -18,7 +18,7 @@ _SMALLEST_PIECE_MM3 = 25.0
 
 def largest_piece(voxels: np.ndarray) -> np.ndarray:
     """The largest face-connected piece of a boolean array."""
-    labels, count = ndimage.label(voxels)
+    labels, count = scipy.ndimage.label(voxels)
     return voxels if count < 2 else labels == np.bincount(labels[voxels]).argmax()
 
 
@@ -67,10 +67,10 @@ def _minor_pieces(
 
     The path leads to the largest piece, or to one that is near that.
     """
-    labels, count = ndimage.label(bone)
+    labels, count = scipy.ndimage.label(bone)
     if count < 2:
         return
-    sizes, boxes = np.bincount(labels[bone]), ndimage.find_objects(labels)
+    sizes, boxes = np.bincount(labels[bone]), scipy.ndimage.find_objects(labels)
     largest, *others = np.argsort(-sizes, kind="stable")[:count]
     is_linked = np.arange(count + 1) == largest
     for label in others:
@@ -80,7 +80,9 @@ def _minor_pieces(
         piece, linked = labels[box] == label, is_linked[labels[box]]
         path = None
         if linked.any() and not _is_speck(piece, spacing_mm):
-            distances, nearest = ndimage.distance_transform_edt(~linked, spacing_mm, return_indices=True)
+            distances, nearest = scipy.ndimage.distance_transform_edt(
+                ~linked, spacing_mm, return_indices=True
+            )
             start = np.argwhere(piece)[distances[piece].argmin()]
             if distances[tuple(start)] <= gap_mm:
                 path, is_linked[label] = _face_path(start, nearest[:, *start]), True

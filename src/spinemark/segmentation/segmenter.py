@@ -1,7 +1,8 @@
 """Running the segmenter on the bodies of a scan."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from spinemark.core.masks import BodyMask, MissingMask
 from spinemark.core.scan import Modality, Scan
@@ -58,14 +59,19 @@ class Segmenter:
         Raises:
             ModelError: The model is for the other modality.
         """
+        segment_body = self.for_scan(scan)
+        with ThreadPoolExecutor(self._threads) as pool:
+            return dict(zip(frames, pool.map(segment_body, frames, frames.values()), strict=True))
+
+    def for_scan(self, scan: Scan) -> Callable[[int, VertebralFrame], BodyMask | MissingMask]:
+        """A function that segments one body of a scan, from its ID and its frame. Threads may share it.
+
+        Raises:
+            ModelError: The model is for the other modality.
+        """
         if scan.modality is not self.model.modality:
             raise ModelError(f"The segmenter is for {self.model.modality}, but the scan is {scan.modality}.")
-        if not frames:
-            return {}
-        working = working_scan(scan)
-        with ThreadPoolExecutor(self._threads) as pool:
-            masks = pool.map(lambda body: self._segment_body(working, body, frames[body]), frames)
-            return dict(zip(frames, masks, strict=True))
+        return partial(self._segment_body, working_scan(scan))
 
     def _segment_body(self, scan: Scan, body: int, frame: VertebralFrame) -> BodyMask | MissingMask:
         crop = crop_of(scan, frame)

@@ -11,7 +11,7 @@ from spinemark.core.spine import Spine
 from spinemark.geometry.resampling import oriented, sample
 from spinemark.measures.roi import measured_roi
 from spinemark.measures.selections import parse_range
-from spinemark.measures.slices import extract
+from spinemark.measures.slices import cut_extract
 from spinemark.writing.pen import BLUE, WHITE, Pen
 
 _LONGEST_PX = 384
@@ -23,7 +23,7 @@ def encode_check_picture(spine: Spine, scan: Scan, levels: str) -> bytes:
     """The whole slice, as a radiologist hangs it. A range is shown at its middle level."""
     ends = [spine.levels.index(end) for end in parse_range(levels)]
     vertebra = spine[spine.levels[(ends[0] + ends[-1]) // 2]]
-    image = oriented(extract(spine, scan, str(vertebra.level)))
+    image = oriented(cut_extract(spine, scan, str(vertebra.level)))
     points, sides = _pixels_of(image)
     values = sample(image, points)
     low, high = _WINDOW_HU if scan.modality is Modality.CT else (0.0, max(np.percentile(values, 99.5), 1e-6))

@@ -13,6 +13,7 @@ from spinemark.core.masks import BodyMask
 from spinemark.core.observations import Pose
 from spinemark.core.scan import Modality, Scan
 from spinemark.geometry.resampling import oriented, sample
+from spinemark.geometry.splines import thin_plate_spline
 from spinemark.writing.reformats import CORONAL, RIBS, SAGITTAL, Contour, Reformats, View
 
 _GAP_PX = 6
@@ -174,12 +175,7 @@ def _surface(
     knots, depths = np.vstack([knots, beyond]), np.append(depths, depths[ends])
     knots = np.vstack([knots + np.array([side_mm, 0]) for side_mm in (-70, 0, 70)])
     coarse = lattice(view.width // _SPLINE_STEP_PX + 1, height // _SPLINE_STEP_PX + 1)
-    from scipy.interpolate import RBFInterpolator  # Slow to import, and only a picture needs it.
-
-    spline = RBFInterpolator(
-        knots, np.tile(depths, 3), kernel="thin_plate_spline", smoothing=_SPLINE_SMOOTHING
-    )
-    depth = spline(coarse.reshape(-1, 2)).reshape(coarse.shape[:2])
+    depth = thin_plate_spline(knots, np.tile(depths, 3), coarse, _SPLINE_SMOOTHING)
     depth = np.asarray(Image.fromarray(depth.astype(np.float32)).resize(size, Image.Resampling.BILINEAR))
     return view.origin + lattice(*size) @ plane + depth[..., None] * normal
 

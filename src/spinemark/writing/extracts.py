@@ -1,7 +1,7 @@
 """The files of `--extract` and `--aligned`: parts of the scan at a level."""
 
-from spinemark.measures.aligned import aligned
-from spinemark.measures.slices import extract, original_image
+from spinemark.measures.aligned import aligned_grid, crop_on
+from spinemark.measures.slices import cut_extract, original_image
 from spinemark.writing.inputs import EncoderInputs, Unwritable
 from spinemark.writing.volumes import encode_scan
 
@@ -9,13 +9,13 @@ from spinemark.writing.volumes import encode_scan
 def encode_extract(inputs: EncoderInputs) -> bytes:
     """The slice through a level, or the slices of a range, as NIfTI."""
     assert inputs.scan
-    return encode_scan(extract(inputs.spine, inputs.scan, inputs.target), inputs.spine)
+    return encode_scan(cut_extract(inputs.spine, inputs.scan, inputs.target), inputs.spine)
 
 
 def encode_aligned(inputs: EncoderInputs) -> bytes:
     """A crop in the axes of a vertebra or a disc, as NIfTI."""
     assert inputs.scan
-    return encode_scan(aligned(inputs.spine, inputs.scan, inputs.target), inputs.spine)
+    return encode_scan(crop_on(aligned_grid(inputs.spine, inputs.target), inputs.scan), inputs.spine)
 
 
 def encode_check(inputs: EncoderInputs) -> bytes:

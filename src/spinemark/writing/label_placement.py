@@ -91,10 +91,18 @@ def _faults(
 
 def spread(wanted_y: np.ndarray, step_px: float, height_px: float) -> np.ndarray:
     """Heights for rows of text, in order and `step_px` apart, as near to the wanted ones as can be."""
-    from scipy.optimize import isotonic_regression
-
     room = step_px * np.arange(len(wanted_y))
     if (np.diff(wanted_y) < step_px).any():
-        wanted_y = isotonic_regression(wanted_y - room).x + room
+        wanted_y = isotonic_regression(wanted_y - room) + room
     lowest = max(height_px - step_px * (len(wanted_y) - 0.5), step_px / 2)
     return np.clip(wanted_y - room, step_px / 2, lowest) + room
+
+
+def isotonic_regression(values: np.ndarray) -> np.ndarray:
+    """The ascending values (n,) that are nearest to these, by least squares. SciPy's is slow to import."""
+    pools: list[list[float]] = []
+    for value in values:
+        pools.append([value])
+        while len(pools) > 1 and np.mean(pools[-2]) > np.mean(pools[-1]):
+            pools[-2:] = [pools[-2] + pools[-1]]
+    return np.array([np.mean(pool) for pool in pools for _ in pool])

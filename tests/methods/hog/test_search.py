@@ -19,6 +19,7 @@ def test_correlation_agrees_with_sliding_the_template(seed):
         rng.random((rows, columns, 31)),
         rng.random((rows + spare[0], columns + spare[1], 31)),
     )
+    features[rng.random(features.shape[:2]) < 0.4] = 0  # As outside the image.
     expected = [(features[y : y + rows, x : x + columns] * template).sum() for y, x in np.ndindex(*spare + 1)]
     assert correlate(features, template) == pytest.approx(np.reshape(expected, spare + 1))
 

@@ -26,7 +26,7 @@ from spinemark.methods.hog.boxes import (
 from spinemark.methods.hog.features import CELL, FEATURES, hog_features, score_windows
 from spinemark.methods.hog.parameters import Parameters, Part
 from spinemark.methods.hog.stack import SagittalStack
-from spinemark.methods.kernels import thread_map
+from spinemark.methods.kernels import kernel, thread_map
 from spinemark.networks.model_file import Model
 
 _PEAKS_PER_PLANE = 24
@@ -68,11 +68,31 @@ def correlate(features: np.ndarray, template: np.ndarray) -> np.ndarray:
     Returns:
         The score (y − rows + 1, x − columns + 1) at every position where the template fits.
     """
-    rows, columns = template.shape[:2]
-    products = template.reshape(-1, FEATURES) @ features.reshape(-1, FEATURES).T
-    products = products.reshape(rows, columns, *features.shape[:2])
-    windows = np.lib.stride_tricks.sliding_window_view(products, (rows, columns), axis=(2, 3))
-    return np.einsum("ijyxij->yx", windows)
+    # Half of a tilted map lies outside the image. A cell without gradient energy has no other feature.
+    has_energy = features[..., -1] != 0
+    turned = template[::-1, ::-1].reshape(-1, FEATURES)
+    products = turned @ features.reshape(-1, FEATURES).take(np.flatnonzero(has_energy), axis=0).T
+    return _shifted_sums(products.reshape(*template.shape[:2], products.shape[1]), has_energy)
+
+
+@kernel
+def _shifted_sums(products: np.ndarray, has_energy: np.ndarray) -> np.ndarray:
+    """Add up the products (rows, columns, n) of the n cells that have energy, a run of cells at a time."""
+    (height, width), (rows, columns) = has_energy.shape, products.shape[:2]
+    sums = np.zeros((height + rows, width + columns), products.dtype)
+    done = 0
+    for y in range(height):
+        start = 0
+        for stop in range(width + 1):
+            if stop < width and has_energy[y, stop]:
+                continue
+            for row in range(rows if stop > start else 0):
+                for column in range(columns):
+                    target, run = sums[y + row, start + column :], products[row, column, done:]
+                    for x in range(stop - start):
+                        target[x] += run[x]
+            done, start = done + stop - start, stop + 1
+    return sums[rows - 1 : height, columns - 1 : width]
 
 
 def non_maximum_suppression(boxes: np.ndarray, scores: np.ndarray, max_count: int) -> np.ndarray:

@@ -10,9 +10,10 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
+from warped_diseases import with_curve
 
 from spinemark import Locator
-from spinemark.cases import deformities, load_case
+from spinemark.cases import load_case
 from spinemark.core.observations import Pose
 from spinemark.evaluation.shapes import labelled_endplates
 from spinemark.measures.curves import angles
@@ -31,7 +32,7 @@ def cobb_errors(cases, locator, rng):
         if sum(vertebra.coronal_lps is not None for vertebra in case.labels.vertebrae) < 7:
             continue
         for degrees in (20, 35, 50):
-            simulated = deformities.with_curvature(case, rng, degrees)
+            simulated = with_curve(case, rng, degrees)
             reference = angles(labelled_endplates(simulated.labels), simulated.labels.levels, Pose()).cobb
             measured = locator.locate(simulated.scan).angles.cobb
             yield abs(largest_degrees(reference) - largest_degrees(measured))

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 
 import numpy as np
+from warped_diseases import with_curve, with_scanned_metal
 
-from spinemark.cases import deformities, implants, views
+from spinemark.cases import views
 from spinemark.cases.case import Case
 
 
@@ -14,8 +15,8 @@ def _random_start(case: Case, rng: np.random.Generator, count: int) -> int:
 
 
 STRESSES: dict[str, Callable[[Case, np.random.Generator], Case]] = {
-    "screws and streaks": lambda case, rng: implants.with_screws(case, rng, _random_start(case, rng, 4), 4),
-    "50° scoliosis": lambda case, rng: deformities.with_curvature(case, rng, 50),
+    "scanned metal": lambda case, rng: with_scanned_metal(case, rng, _random_start(case, rng, 4), 4),
+    "50° scoliosis": lambda case, rng: with_curve(case, rng, 50, axial_rotation_degrees=20),
     "5 mm slices": lambda case, rng: views.with_thick_slices(case, 5),
     "100 mm wide": lambda case, rng: views.narrowed(case, 100),
     "five vertebrae": lambda case, rng: views.shortened(case, _random_start(case, rng, 5), 5),

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from spinemark import Locator
-from spinemark.cases import deformities, load_case, views
+from spinemark.cases import load_case, variants, views
 from spinemark.geometry.centerline import local_gaps_mm
 from spinemark.geometry.resampling import oriented
 from spinemark.methods import METHODS
@@ -45,8 +45,8 @@ def traps(case):
     for landmarks, inner in REGIONS.items():
         for level in inner if set(landmarks) <= set(levels) else ():
             for name, simulate in (
-                ("repeated", deformities.with_level_repeated),
-                ("removed", deformities.with_level_dropped),
+                ("repeated", variants.with_level_repeated),
+                ("removed", variants.with_level_dropped),
             ):
                 simulated = simulate(case, level)
                 yield f"a level {name}", simulated.scan, simulated.labels

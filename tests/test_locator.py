@@ -7,7 +7,7 @@ import pytest
 
 import spinemark
 from spinemark import Locator, Scan
-from spinemark.cases import deformities, load_case, views
+from spinemark.cases import load_case, variants, views
 from spinemark.cases.phantom import ct_phantom, mr_phantom
 from spinemark.errors import ScanError, UsageError
 from spinemark.metrics import figures, score
@@ -107,7 +107,7 @@ def test_accuracy_on_real_scans_does_not_slip(data, modality, rate, median_mm, c
 
 def test_a_real_spine_with_a_level_repeated_has_an_l6_and_is_not_ok(locator, data):
     case = load_case(next(entry for entry in valid(data, "ct") if entry.case == "lits012"))
-    spine = locator.locate(deformities.with_level_repeated(case, "L3").scan)
+    spine = locator.locate(variants.with_level_repeated(case, "L3").scan)
     assert (spine.levels[-4:], spine.status) == (("L5", "L6", "S1", "S2"), "review")
 
 

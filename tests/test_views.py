@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import spinemark
-from spinemark.cases import deformities, load_case, views
+from spinemark.cases import load_case, variants, views
 from spinemark.core.scan import Scan
 from spinemark.geometry.resampling import oriented
 from spinemark.reading.manifest import read_manifest
@@ -173,7 +173,7 @@ def test_a_windowed_ct_is_named_and_doubted(locator, real, top, modality):
 
 
 def test_a_last_body_without_ribs_is_not_passed_as_t12(locator, real):
-    case = deformities.with_level_dropped(real("lidc-idri-0003"), "T10")
+    case = variants.with_level_dropped(real("lidc-idri-0003"), "T10")
     assert locator.locate(case.scan).status == "review"
 
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spinemark.cases import Case, deformities, implants, views
+from spinemark.cases import Case, deformities, implants, variants, views
 from spinemark.cases.augment import augmented
 from spinemark.core.labels import LabelledVertebra, Labels
 from spinemark.core.scan import Grid, Scan
@@ -33,7 +33,7 @@ def on_beads(case):
 
 SIMULATIONS = {
     "screws": lambda case, rng: implants.with_screws(case, rng, 2, 4),
-    "scoliosis": lambda case, rng: deformities.with_curvature(case, rng, 50),
+    "scoliosis": lambda case, rng: deformities.with_scoliosis(case, rng, 50),
     "thick slices": lambda case, rng: views.with_thick_slices(case, 5),
     "narrow field of view": lambda case, rng: views.narrowed(case, 100),
     "five vertebrae": lambda case, rng: views.shortened(case, 2, 5),
@@ -50,7 +50,7 @@ def test_labels_follow_each_simulation(beads, name):
 
 def test_scoliosis_tilts_the_end_vertebrae_by_the_cobb_angle(beads):
     steps = np.diff(
-        deformities.with_curvature(beads, np.random.default_rng(0), 50).labels.centers_lps, axis=0
+        deformities.with_scoliosis(beads, np.random.default_rng(0), 50).labels.centers_lps, axis=0
     )
     assert np.ptp(np.degrees(np.arctan2(steps[:, 0], -steps[:, 2]))) == pytest.approx(50, abs=5)
 
@@ -65,10 +65,10 @@ def test_a_compression_fracture_lowers_the_body_and_draws_its_neighbours_in(bead
 @pytest.mark.parametrize(
     ("simulate", "level", "expected"),
     [
-        (deformities.with_level_repeated, "T11", "T10 T11 T12 T13 L1 L2 L3 L4 L5 S1"),
-        (deformities.with_level_repeated, "L3", "T10 T11 T12 L1 L2 L3 L4 L5 L6 S1"),
-        (deformities.with_level_dropped, "T11", "T10 T11 L1 L2 L3 L4 L5 S1"),
-        (deformities.with_level_dropped, "L3", "T10 T11 T12 L1 L2 L3 L4 S1"),
+        (variants.with_level_repeated, "T11", "T10 T11 T12 T13 L1 L2 L3 L4 L5 S1"),
+        (variants.with_level_repeated, "L3", "T10 T11 T12 L1 L2 L3 L4 L5 L6 S1"),
+        (variants.with_level_dropped, "T11", "T10 T11 L1 L2 L3 L4 L5 S1"),
+        (variants.with_level_dropped, "L3", "T10 T11 T12 L1 L2 L3 L4 S1"),
     ],
 )
 def test_a_vertebra_more_or_fewer_renumbers_its_region(beads, simulate, level, expected):

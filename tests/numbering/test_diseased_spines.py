@@ -7,10 +7,13 @@ import pytest
 
 import spinemark
 from spinemark.cases.case import load_case
-from spinemark.cases.miscounts import with_block_vertebra, with_vertebra_plana
+from spinemark.cases.deformities import with_collapses
+from spinemark.cases.fusions import with_block_vertebra
+from spinemark.cases.moving import Collapse
 from spinemark.core.scan import Grid, Scan
 from spinemark.geometry.resampling import oriented, rescaled
 from spinemark.reading.manifest import read_manifest
+from spinemark.training.bone_masks import with_bone_masks
 from tests.support.candidates import candidates_like, numbered, run_of
 
 LEVELS = run_of("T11", "S1")
@@ -98,7 +101,9 @@ def case_of(data):
 @pytest.mark.parametrize(("name", "level"), [("zukic-dzz-t2", "L2"), ("zukic-dzz-t1", "L1")])
 def test_a_real_lumbar_spine_with_a_flattened_body(case_of, name, level):
     case = case_of(name)
-    case = with_vertebra_plana(case, case.labels.levels.index(level), 0.2)
+    case = with_collapses(
+        with_bone_masks(case), {case.labels.levels.index(level): Collapse(0.2, 0.2, 0.2, arch=0.2)}
+    )
     spine = LOCATOR.locate(case.scan)
     assert spine.status == "review"
     assert spinemark.score(spine, case.labels).wholly_right
@@ -106,7 +111,7 @@ def test_a_real_lumbar_spine_with_a_flattened_body(case_of, name, level):
 
 def test_a_real_neck_with_a_fused_pair(case_of):
     case = case_of("sct-errsm23")
-    case = with_block_vertebra(case, np.random.default_rng(0), case.labels.levels.index("C3"), 0.3)
+    case = with_block_vertebra(with_bone_masks(case), case.labels.levels.index("C3"), remaining_mm=0)
     spine = LOCATOR.locate(case.scan)
     assert spine.status == "review"
     assert spinemark.score(spine, case.labels).wholly_right

@@ -4,13 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from spinemark.cases import appearance, deformities, implants, views
+from spinemark.cases import appearance, views
 from spinemark.cases.case import Case
+from spinemark.cases.diseases import diseased_ct
 from spinemark.core.scan import AIR_HU, Modality
-from spinemark.geometry.resampling import coarsened
 
-CT_WORKING_MM = 2.0
-"""Finer CT is downsampled to this voxel size before pathology is simulated."""
 MIN_VERTEBRAE_IN_VIEW = 4
 """A random field of view keeps at least this many vertebrae."""
 
@@ -19,7 +17,7 @@ def augmented(case: Case, rng: np.random.Generator) -> Case:
     """Randomly change a case's field of view, pathology (CT only), intensities, size and orientation."""
     case = _with_random_field_of_view(case, rng)
     if case.scan.modality is Modality.CT:
-        case = diseased(case, rng)
+        case = diseased_ct(case, rng)
         voxels = appearance.sharpened(case.scan.voxels, rng.uniform(-0.6, 0.6), (0, 1))
         voxels = np.maximum(appearance.noisy(voxels, rng, rng.exponential(12)), AIR_HU)
     else:
@@ -46,34 +44,4 @@ def _with_random_field_of_view(case: Case, rng: np.random.Generator) -> Case:
     if case.scan.modality is Modality.CT and rng.random() < 0.3:
         narrow = views.narrowed(case, rng.uniform(70, 180), rng.uniform(35, 120), rng.uniform(60, 120))
         case = narrow if narrow.labels.vertebrae else case
-    return case
-
-
-def diseased(case: Case, rng: np.random.Generator) -> Case:
-    """Simulate pathology in a CT, downsampled to `CT_WORKING_MM`.
-
-    Each of these is applied at random: another bone density, a compression fracture, scoliosis or kyphosis,
-    cement, pedicle screws and thick slices.
-    """
-    scan = coarsened(case.scan, CT_WORKING_MM)
-    case = replace(case, scan=scan)
-    if rng.random() < 0.8:
-        voxels = appearance.with_random_bone_density(scan.voxels, rng, appearance.cortex_hu(case))
-        case = replace(case, scan=scan.with_voxels(voxels))
-
-    def random_vertebra() -> int:
-        return int(rng.integers(len(case.labels.vertebrae)))
-
-    if rng.random() < 0.25:
-        case = deformities.with_compression_fracture(case, random_vertebra(), rng.uniform(0.35, 0.75))
-    if rng.random() < 0.3:
-        case = deformities.with_curvature(case, rng, rng.uniform(20, 70))
-    elif rng.random() < 0.15:
-        case = deformities.with_curvature(case, rng, rng.uniform(10, 40), deformities.SAGITTAL)
-    while rng.random() < 0.15:
-        case = implants.with_cement(case, rng, random_vertebra())
-    if rng.random() < 0.3:
-        case = implants.with_screws(case, rng, max(random_vertebra() - 2, 0), int(rng.integers(2, 9)))
-    if rng.random() < 0.3:
-        case = views.with_thick_slices(case, rng.choice([3, 4, 5, 5]))
     return case

@@ -1,177 +1,127 @@
-"""Simulated deformities: scoliosis, kyphosis, a compression fracture, and one vertebra more or fewer.
+"""Simulated deformities, in CT or MR: scoliosis, kyphosis, spondylolisthesis and compression fractures.
 
-Each is a 2D warp of one anatomical plane that is the same in every slice, which keeps it quick.
+A vertebra is given by its index among the case's labels, from the most superior.
 """
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
+from spinemark.cases.bones import INFERIOR, LEFT, POSTERIOR, Bone, Bones
 from spinemark.cases.case import Case
-from spinemark.core.anatomy import LEVELS, LUMBAR, THORACIC
-from spinemark.core.labels import LabelledVertebra, Labels
-from spinemark.core.scan import Scan
-from spinemark.geometry.centerline import local_gaps_mm
-from spinemark.geometry.resampling import oriented, upright
+from spinemark.cases.moving import Collapse, turn, with_joints_moved
 
-CORONAL, SAGITTAL = 0, 1
-"""A plane, given as the index of its horizontal LPS axis. Its other axis is always superior."""
-
-PlaneMap = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
-"""Maps the horizontal and superior coordinates of points in the warped scan to those in the original."""
+_CURVE_LENGTH_MM = (130, 220)
+"""From one end vertebra of a scoliotic curve to the other: five to nine vertebrae."""
+_SHORTEST_CURVE_MM = 110
+_FLATTEST = 0.15
+"""The least height that a body keeps, as in a vertebra plana."""
 
 
-def with_curvature(case: Case, rng: np.random.Generator, cobb_degrees: float, plane: int = CORONAL) -> Case:
-    """Simulate scoliosis or, in the sagittal plane, kyphosis or lordosis.
+def with_scoliosis(
+    case: Case, rng: np.random.Generator, cobb_degrees: float, axial_rotation_degrees: float = 0.0
+) -> Case:
+    """Simulate scoliosis: a main curve, with a compensatory curve beyond each of its ends.
 
     Args:
         case: A case with labelled vertebrae.
         rng: Chooses the curve's side, length and apex.
         cobb_degrees: The Cobb angle: the difference in tilt between the curve's end vertebrae.
-        plane: `CORONAL` or `SAGITTAL`.
+        axial_rotation_degrees: How far the apical vertebra turns, with its body towards the convexity.
     """
-    centers = case.labels.centers_lps
-    span_mm, side = np.ptp(centers[:, 2]), rng.choice([-1, 1])
-    half_wave_mm = min(rng.uniform(130, 220), max(0.9 * span_mm, 110))
+    bones, heights_mm = Bones(case), case.labels.centers_lps[:, 2]
+    span_mm, side = np.ptp(heights_mm), rng.choice([-1, 1])
+    length_mm = min(rng.uniform(*_CURVE_LENGTH_MM), max(0.9 * span_mm, _SHORTEST_CURVE_MM))
     # The apex lies where both end vertebrae are in view, if the scan is long enough.
-    apex_mm = centers[:, 2].min() + span_mm / 2 + rng.uniform(-0.5, 0.5) * max(span_mm - half_wave_mm, 0)
-    apex = centers[np.abs(centers[:, 2] - apex_mm).argmin()]
-    # Tabulate the spine's tilt at each millimetre from the apex, and integrate it to a shift and an arc
-    # length.
-    heights = np.arange(-2500.0, 2501)
-    tilts = side * np.radians(cobb_degrees / 2) * np.sin(np.pi * np.clip(heights / half_wave_mm, -2, 2))
-    lateral_shifts, arc_lengths = np.tan(tilts).cumsum(), (1 / np.cos(tilts)).cumsum()
-    lateral_shifts -= np.interp(centers[:, 2] - apex[2], heights, lateral_shifts).mean()
-    arc_lengths -= np.interp(0, heights, arc_lengths)
+    apex_mm = heights_mm.min() + span_mm / 2 + rng.uniform(-0.5, 0.5) * max(span_mm - length_mm, 0)
+    phases = np.pi * np.clip((heights_mm - apex_mm) / length_mm, -2, 2)
+    tilts_degrees = side * cobb_degrees / 2 * np.sin(phases)
+    # The compensatory curves rotate less than the main one, and the spine beyond them not at all.
+    twists_degrees = -side * axial_rotation_degrees * np.cos(phases) * np.cos(phases / 4) ** 2
+    joints = {
+        n: turn(bones[n].axes[POSTERIOR] * (tilts_degrees[n] - tilts_degrees[n + 1]), bones.disc_below(n)[0])
+        for n in range(len(bones) - 1)
+    }
+    return with_joints_moved(case, bones, joints, twists_degrees=twists_degrees)
 
-    def to_source(across: np.ndarray, up: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        tilt, lateral_shift, arc_length = (
-            np.interp(up - apex[2], heights, curve) for curve in (tilts, lateral_shifts, arc_lengths)
-        )
-        offset_mm = across - apex[plane] - lateral_shift
-        # Cross-sections rotate with the spine, but less so far from it, where they would intersect.
-        return apex[plane] + offset_mm * np.cos(tilt), apex[2] + arc_length + 70 * np.tanh(
-            offset_mm / 70
-        ) * np.sin(tilt)
 
-    return warp_case(case, plane, to_source)
+def with_kyphosis(case: Case, first: int, count: int, degrees: float) -> Case:
+    """Simulate kyphosis by wedging `count` vertebrae from `first` down. Over two or three it is a gibbus."""
+    bones, collapses = Bones(case), {}
+    wedged = range(len(bones))[first : first + count]
+    for n in wedged:
+        half_height_mm, half_depth_mm, _ = bones[n].half_size_mm
+        anterior = max(1 - half_depth_mm * np.radians(degrees / len(wedged)) / half_height_mm, _FLATTEST)
+        collapses[n] = Collapse(anterior, (1 + anterior) / 2, 1)
+    return with_collapses(case, collapses, bones=bones)
 
 
 def with_compression_fracture(case: Case, index: int, remaining_height: float) -> Case:
-    """Simulate a wedge compression fracture.
+    """Simulate a wedge fracture, in which the anterior wall keeps the fraction `remaining_height`."""
+    posterior = (2 + remaining_height) / 3
+    return with_collapses(
+        case, {index: Collapse(remaining_height, (remaining_height + posterior) / 2, posterior)}
+    )
+
+
+def with_collapses(
+    case: Case, collapses: Mapping[int, Collapse], settling: float = 1.0, bones: Bones | None = None
+) -> Case:
+    """Collapse vertebral bodies while their arches stay. The spine tips forward over each wedge.
 
     Args:
         case: A case with labelled vertebrae.
-        index: The vertebra's index among the labels, from the most superior.
-        remaining_height: The fraction that remains at the anterior wall. More remains posteriorly.
+        collapses: By index, what each vertebra keeps of its height.
+        settling: The share of the lost height by which the spine shortens. The discs expand into the rest.
+        bones: The case's bones, if they have been measured already.
     """
-    centers = case.labels.centers_lps
-    center, half_height_mm = centers[index], 0.35 * local_gaps_mm(centers)[index]
-    slope = sagittal_slope(centers, index)
-
-    def to_source(across: np.ndarray, up: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        posterior_mm = across - center[1]
-        remaining = np.interp(
-            posterior_mm,
-            (-half_height_mm, 4 * half_height_mm),
-            (remaining_height, (1 + remaining_height) / 2),
-        )
-        position_in_body = np.clip(
-            (up - center[2] + slope * posterior_mm) / (remaining * half_height_mm), -1, 1
-        )
-        return across, up + position_in_body * half_height_mm * (1 - remaining)
-
-    return warp_case(case, SAGITTAL, to_source)
+    bones = bones or Bones(case)
+    joints: dict[int, np.ndarray] = {}
+    for index, collapse in collapses.items():
+        endplate = _endplate_motion(bones[index], collapse, settling)
+        # The body moves so far against the vertebra below it, and the one above against the body.
+        for joint in (index, index - 1):
+            joints[joint] = joints.get(joint, np.eye(4)) @ endplate
+    return with_joints_moved(case, bones, joints, collapses=collapses)
 
 
-def with_level_repeated(case: Case, level: str) -> Case:
-    """Simulate a supernumerary vertebra by duplicating a thoracic or lumbar `level`, which gives a
-    T13 or L6.
+def with_spondylolisthesis(case: Case, index: int, slip: float) -> Case:
+    """Slip a vertebra, and all above it, forward by a fraction of its depth. A negative one is backward."""
+    bones = Bones(case)
+    bone = bones[index]
+    shift_mm = -slip * 2 * bone.half_size_mm[POSTERIOR] * bone.axes[POSTERIOR]
+    return with_joints_moved(case, bones, {index: turn(np.zeros(3), bone.center_lps, shift_mm)})
+
+
+def with_narrowed_disc(case: Case, index: int, remaining_mm: float) -> Case:
+    """Let a vertebra sink onto the one below it, until their disc is `remaining_mm` high."""
+    bones = Bones(case)
+    center_lps, height_mm = bones.disc_below(index)
+    inferior = bones[index + 1].center_lps - bones[index].center_lps
+    shift_mm = max(height_mm - remaining_mm, 0) * inferior / np.linalg.norm(inferior)
+    return with_joints_moved(case, bones, {index: turn(np.zeros(3), center_lps, shift_mm)})
+
+
+def with_transitional_vertebra(case: Case, rng: np.random.Generator, remaining_mm: float) -> Case:
+    """Simulate a sacralised L5: a square body over a thin disc that is parallel and runs its full length.
+
+    The case must have L5 and S1 among its labels. They keep their names, and L5 is marked `transitional`.
     """
-    return _splice_level(case, level, +1)
+    bones, index = Bones(case), case.labels.levels.index("L5")
+    center_lps, height_mm = bones.disc_below(index)
+    bone = bones[index]
+    # An ordinary L5-S1 disc opens forward by 10 to 15 degrees. This one hardly does.
+    closing_degrees = rng.uniform(5, 12) * bone.axes[LEFT]
+    shift_mm = max(height_mm - remaining_mm, 0) * bone.axes[INFERIOR]
+    case = with_joints_moved(case, bones, {index: turn(closing_degrees, center_lps, shift_mm)})
+    vertebrae = tuple(replace(v, transitional=v.level == "L5") for v in case.labels.vertebrae)
+    return replace(case, labels=replace(case.labels, vertebrae=vertebrae))
 
 
-def with_level_dropped(case: Case, level: str) -> Case:
-    """Simulate a missing vertebra by removing a thoracic or lumbar `level`, so that its region ends at T11 or
-    L4.
-    """
-    return _splice_level(case, level, -1)
-
-
-def _splice_level(case: Case, level: str, change: int) -> Case:
-    """Duplicate (`change` +1) or remove (−1) a vertebra, by shifting all that lies below one of its discs."""
-    index, centers = case.labels.levels.index(level), case.labels.centers_lps
-    upper_disc = centers[index - 1 : index + 1].mean(axis=0)
-    lower_disc = centers[index : index + 2].mean(axis=0)
-    shift = change * (lower_disc - upper_disc) * (0, 1, 1)
-    cut = lower_disc if change > 0 else upper_disc
-    slope = sagittal_slope(centers, index)
-
-    def to_source(across: np.ndarray, up: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        is_below_cut = up - cut[2] + slope * (across - cut[1]) < 0
-        return across - is_below_cut * shift[1], up - is_below_cut * shift[2]
-
-    def renumbered(vertebra: LabelledVertebra) -> LabelledVertebra:
-        if vertebra.level not in (THORACIC if level in THORACIC else LUMBAR):
-            return vertebra
-        return replace(vertebra, level=LEVELS[LEVELS.index(vertebra.level) + change])
-
-    # A duplicated vertebra is in both parts, and a removed one in neither.
-    upper_end, lower_start = (index + 1, index) if change > 0 else (index, index + 1)
-    upper = case.labels.vertebrae[:upper_end]
-    lower = case.labels.moved(lambda point: point + shift).vertebrae[lower_start:]
-    labels = Labels((*upper, *map(renumbered, lower)), (), case.labels.complete)
-    scan = _warp_scan(case.scan, SAGITTAL, to_source, lower_end_mm=shift[2])
-    return replace(case, scan=scan, labels=labels.kept(scan.grid.contains))
-
-
-def sagittal_slope(centers: np.ndarray, index: int) -> float:
-    """How many mm the spine runs posteriorly for each mm superiorly, at one vertebra."""
-    direction = centers[max(index - 1, 0)] - centers[min(index + 1, len(centers) - 1)]
-    return float(direction[1] / max(direction[2], 1))
-
-
-def warp_case(case: Case, plane: int, to_source: PlaneMap) -> Case:
-    """Warp a scan smoothly, and its labels with it. If no label stays in view, return the case unchanged."""
-
-    def to_target(points: np.ndarray) -> np.ndarray:
-        # Invert `to_source` by damped fixed-point iteration.
-        guess = np.array(points, float)
-        for _ in range(40):
-            across, up = to_source(guess[..., plane], guess[..., 2])
-            guess[..., plane] += 0.4 * (points[..., plane] - across)
-            guess[..., 2] += 0.4 * (points[..., 2] - up)
-        return guess
-
-    scan = _warp_scan(case.scan, plane, to_source)
-    labels = case.labels.moved(to_target).kept(scan.grid.contains)
-    return replace(case, scan=scan, labels=labels) if labels.vertebrae else case
-
-
-def _warp_scan(scan: Scan, plane: int, to_source: PlaneMap, lower_end_mm: float = 0) -> Scan:
-    """Resample a scan bilinearly through `to_source`, and move its inferior edge by `lower_end_mm`."""
-    scan = oriented(scan)
-    if not np.allclose(scan.voxel_to_lps[:3, :3], np.diag(scan.grid.spacing_mm), atol=1e-3):
-        scan = upright(scan, scan.grid.spacing_mm)
-    rows = np.ascontiguousarray(np.moveaxis(scan.voxels, 1 - plane, 2), np.float32)
-    origin, spacing = scan.voxel_to_lps[[plane, 2], 3], scan.grid.spacing_mm[[plane, 2]]
-    lowest = round(lower_end_mm / spacing[1])
-    indices = np.meshgrid(np.arange(rows.shape[0]), np.arange(lowest, rows.shape[1]), indexing="ij")
-    target_mm = origin + spacing * np.stack(indices, -1)
-    source_mm = np.stack(to_source(*target_mm.T), -1).swapaxes(0, 1)
-    source = (source_mm - origin) / spacing
-    last = np.subtract(rows.shape[:2], 1)
-
-    corner = np.clip(np.floor(source), 0, last).astype(int)
-    fraction = np.clip(source - corner, 0, 1).astype(np.float32)
-    voxels = np.zeros((*source.shape[:2], rows.shape[2]), np.float32)
-    for offset in ((0, 0), (0, 1), (1, 0), (1, 1)):
-        neighbour = np.minimum(corner + offset, last)
-        weight = np.where(offset, fraction, 1 - fraction).prod(-1)
-        voxels += rows[neighbour[..., 0], neighbour[..., 1]] * weight[..., None]
-    voxels[((source < -0.5) | (source > last + 0.5)).any(axis=-1)] = scan.background
-
-    affine = scan.voxel_to_lps.copy()
-    affine[2, 3] += lowest * spacing[1]
-    return Scan(np.moveaxis(voxels, 2, 1 - plane), affine, scan.modality)
+def _endplate_motion(bone: Bone, collapse: Collapse, settling: float) -> np.ndarray:
+    """How the superior endplate moves against the middle of its collapsing body."""
+    half_height_mm, half_depth_mm, _ = bone.half_size_mm
+    wedge = np.arctan(half_height_mm * (collapse.posterior - collapse.anterior) / (2 * half_depth_mm))
+    sinking_mm = settling * half_height_mm * (1 - (collapse.anterior + collapse.posterior) / 2)
+    return turn(np.degrees(wedge) * bone.axes[LEFT], bone.center_lps, sinking_mm * bone.axes[INFERIOR])

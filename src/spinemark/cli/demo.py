@@ -9,8 +9,9 @@ def demo(output: options.OutputFolder = Path("spinemark-demo"), method: options.
     """Show the product on two synthetic CTs, with no data or network."""
     options.check_folder(output)
 
-    from spinemark.cases.deformities import with_compression_fracture, with_level_repeated
+    from spinemark.cases.deformities import with_compression_fracture
     from spinemark.cases.phantom import ct_phantom
+    from spinemark.cases.variants import with_level_repeated
     from spinemark.pipeline.job import Job, run_job
     from spinemark.pipeline.locator import Locator
     from spinemark.pipeline.update import Destination

@@ -3,12 +3,40 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from spinemark.core.anatomy import LEVELS, class_index
+from spinemark.core.masks import Part
+from spinemark.core.scan import Grid
 from spinemark.errors import LabelError
+
+
+@dataclass(frozen=True, eq=False)
+class VertebraMask:
+    """One vertebra's voxels, on a small grid of their own."""
+
+    grid: Grid
+    parts: np.ndarray = field(repr=False)
+    """Each voxel's `Part`: background, body or posterior elements."""
+
+    def points_lps(self, part: Part) -> np.ndarray:
+        """The centres (n, 3) of a part's voxels."""
+        return self.grid.to_lps(np.argwhere(self.parts == part))
+
+    def parts_at(self, points_lps: np.ndarray) -> np.ndarray:
+        """The part (...) at points (..., 3). Beyond the grid is background."""
+        indices = np.rint(self.grid.to_voxel(points_lps)).astype(int) + 1
+        return np.pad(self.parts, 1).ravel()[
+            np.ravel_multi_index(tuple(np.moveaxis(indices, -1, 0)), np.add(self.grid.shape, 2), mode="clip")
+        ]
+
+    def moved(self, move: Callable[[np.ndarray], np.ndarray]) -> VertebraMask:
+        """The mask on a grid that has been put through `move`, which must be affine."""
+        origin, *axis_tips = move(self.grid.to_lps(np.vstack([np.zeros(3), np.eye(3)])))
+        affine = np.vstack([np.c_[(axis_tips - origin).T, origin], (0, 0, 0, 1)])
+        return replace(self, grid=Grid(self.grid.shape, affine))
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +53,11 @@ class LabelledVertebra:
     """The outline in the sagittal plane, (6, 3), in the order of `Outline.sagittal`."""
     coronal_lps: np.ndarray | None = None
     """The outline in the coronal plane, (4, 3), in the order of `Outline.coronal`."""
+    mask: VertebraMask | None = None
+    fused_below: bool = False
+    """Its body is one with the body below it."""
+    transitional: bool = False
+    """It could be named either lumbar or sacral."""
 
     def moved(self, move: Callable[[np.ndarray], np.ndarray]) -> LabelledVertebra:
         """The label with every point put through `move`, which maps (..., 3) to (..., 3)."""
@@ -34,6 +67,7 @@ class LabelledVertebra:
             corners_lps=None if self.corners_lps is None else move(self.corners_lps),
             outline_lps=None if self.outline_lps is None else move(self.outline_lps),
             coronal_lps=None if self.coronal_lps is None else move(self.coronal_lps),
+            mask=self.mask and self.mask.moved(move),
         )
 
 

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import overload
 
 import numpy as np
 
 from spinemark.cases import Case, load_case
+from spinemark.core.labels import Labels
 from spinemark.core.observations import ScanRecord
 from spinemark.core.scan import Modality
 from spinemark.errors import LabelError, SpinemarkError, UsageError
 from spinemark.networks.model_file import Model
 from spinemark.reading.manifest import Entry, read_manifest
+from spinemark.training.bone_masks import with_bone_masks
 
 Progress = Callable[[str, int, int], None]
 """Called with a stage's name, the number of steps done and the total number of steps."""
@@ -112,6 +115,7 @@ class Corpus(Sequence[Case]):
         entries: The rows.
         modality: The modality to keep. With None, all rows must have the same one.
         progress: Called after each row.
+        bone_masks: Give the vertebrae masks, for a method that learns from simulated diseases.
 
     Attributes:
         entries: The rows that were kept.
@@ -125,13 +129,20 @@ class Corpus(Sequence[Case]):
     """
 
     def __init__(
-        self, entries: Iterable[Entry], modality: Modality | None, progress: Progress = silent
+        self,
+        entries: Iterable[Entry],
+        modality: Modality | None,
+        progress: Progress = silent,
+        *,
+        bone_masks: bool = False,
     ) -> None:
         rows = of_modality(list(entries), modality)
         self.entries: list[Entry] = []
         self.vertebrae: list[int] = []
         self.fingerprints: list[str] = []
         self._cached: list[Case | None] = []
+        self._needs_masks = bone_masks
+        self._masked_labels: dict[int, Labels] = {}
         modalities, cached_bytes = set(), 0
         for done, entry in enumerate(rows, 1):
             case = load_row(entry)
@@ -160,7 +171,12 @@ class Corpus(Sequence[Case]):
     def __getitem__(self, index: int | slice) -> Case | list[Case]:
         if isinstance(index, slice):
             return [self[n] for n in range(len(self))[index]]
-        return self._cached[index] or load_row(self.entries[index])
+        case = self._cached[index] or load_row(self.entries[index])
+        if not self._needs_masks:
+            return case
+        if index not in self._masked_labels:
+            self._masked_labels[index] = with_bone_masks(case).labels
+        return replace(case, labels=self._masked_labels[index])
 
 
 def load_row(entry: Entry) -> Case:

@@ -22,6 +22,8 @@ from spinemark.training.checkpoints import checkpoint_folder, checkpoints, has_c
 from spinemark.training.corpus import Corpus, Progress, fold_of, in_split, read_rows, silent
 
 _NETWORKS = ("net", *MEASURING_MODELS)
+LEARN_FROM_DISEASES = ("net", "forest", "regression")
+"""The methods whose training simulates diseases, for which the vertebrae need masks."""
 
 
 def train(
@@ -95,7 +97,7 @@ def train(
 
     threads = threads or available_cores()
     started, cpu_started = time.monotonic(), time.process_time()
-    corpus = Corpus(entries, wanted, progress)
+    corpus = Corpus(entries, wanted, progress, bone_masks=method in LEARN_FROM_DISEASES)
     if repaint and (method, corpus[0].scan.modality) != ("net", Modality.MR):
         raise UsageError("--repaint simulates MR from CT, so it applies only to net on MR.")
     ct_to_repaint = None

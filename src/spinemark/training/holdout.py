@@ -11,6 +11,7 @@ from pathlib import Path
 from spinemark import metrics
 from spinemark.cases import Case
 from spinemark.core.observations import ScanRecord
+from spinemark.core.scan import Modality
 from spinemark.errors import SpinemarkError, UsageError
 from spinemark.methods import method_named
 from spinemark.networks.model_file import Model
@@ -86,7 +87,9 @@ def calibrate_file(
     check_effort(effort)
     check_output(target)
 
-    corpus = Corpus(entries, model.modality, progress)
+    # The simulated views move bones in CT only.
+    bone_masks = model.modality is Modality.CT and method_named(model.method).chained
+    corpus = Corpus(entries, model.modality, progress, bone_masks=bone_masks)
     trained_on = _training_patients(model, corpus, rows)
     cases = _cases_without(trained_on, corpus)
     if not cases:
@@ -98,7 +101,9 @@ def calibrate_file(
         logger.warning(
             "Left out, since the model was trained on their scans: %s.", ", ".join(sorted(trained_on))
         )
-    training_corpus = Corpus(in_split(rows, "train"), model.modality, progress) if twins else None
+    training_corpus = (
+        Corpus(in_split(rows, "train"), model.modality, progress, bone_masks=bone_masks) if twins else None
+    )
     folds = [
         _load_cross_validation_model(Path(twin), model, training_corpus) for twin in twins if training_corpus
     ]

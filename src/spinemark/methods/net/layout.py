@@ -66,6 +66,12 @@ DISC_OFFSET = slice(DISC + 1, DISC + 3)
 SLICE_CHANNELS = DISC_OFFSET.stop
 TAPER = SLICE_CHANNELS
 """The channel of the slice network's second output, once it is concatenated to the first."""
+TRANSITIONAL = TAPER + 1
+"""The third output follows. This is the logit of a square body over a thin, full-length lumbosacral disc."""
+ARCH = TRANSITIONAL + 1
+"""The logit of the cell being in a lamina or a spinous process."""
+ARCH_OFFSET = slice(ARCH + 1, ARCH + 3)
+"""From the cell to the centre of that vertebra's body, within the slice, in `OFFSET_UNIT_MM`."""
 
 
 def normalise_ct(hu: np.ndarray) -> np.ndarray:

@@ -45,6 +45,10 @@ class Stage:
     free_axes: tuple[int, ...]
     """The input's axes whose length may differ from the example's."""
     fine_tuning_rate: float = _FINE_TUNING_RATE
+    fine_tuning_share: float = 1.0
+    """Of the steps, when another model's weights are fine-tuned."""
+    kept_layers: tuple[str, ...] = ()
+    """Fine-tuning leaves the layers with these names as they are, which saves their backward pass."""
     frozen_norm_share: float = 0.0
     """The last fraction of the steps, in which batch norms keep their running statistics, as at inference.
 
@@ -70,11 +74,15 @@ def train(stage: Stage, cases: Sequence[Case], options: FitOptions) -> nn.Module
     network = stage.network().to(device)
     if options.start_from:
         _load_weights(network, options.start_from.arrays[stage.name])
+        for name in stage.kept_layers:
+            network.get_submodule(name).requires_grad_(False)
     for parameter in network.parameters():
         parameter.data = _channels_last(parameter.data)
     optimizer = _Optimizer(network)
 
-    steps = max(2, round(stage.steps * options.effort))
+    steps = max(
+        2, round(stage.steps * options.effort * (stage.fine_tuning_share if options.start_from else 1))
+    )
     checkpoint = _checkpoint_path(stage, steps, cases, options)
     stateful = {"network": network, "muon": optimizer.muon, "adam": optimizer.adam}
     done = 0
@@ -158,7 +166,9 @@ class _Optimizer:
         self._hidden_weights = [
             layer.weight
             for layer in network.modules()
-            if isinstance(layer, nn.Conv1d | nn.Conv2d | nn.Conv3d) and layer.bias is None
+            if isinstance(layer, nn.Conv1d | nn.Conv2d | nn.Conv3d)
+            and layer.bias is None
+            and layer.weight.requires_grad
         ]
         # Muon takes matrices. These share their memory with the kernels.
         self._matrices = [self._as_matrix(weight.data) for weight in self._hidden_weights]

@@ -34,7 +34,7 @@ class FieldOfView:
         if rng.random() < 0.1:  # Tight from anterior to posterior.
             extents_mm[:, 1] = rng.uniform(35, 80), rng.uniform(50, 100)
         circle_center_lp, radius_mm = center_lps[:2], np.inf
-        if rng.random() < 0.16:
+        if rng.random() < 0.2:
             # A straight or round edge through the spine teaches that the aorta is not the spine.
             posterior_edge_mm = rng.uniform(-28, 45)
             if rng.random() < 0.5:

@@ -6,14 +6,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from spinemark.cases import Case
-from spinemark.cases.augment import CT_WORKING_MM, diseased
+from spinemark.cases.diseases import diseased_ct
+from spinemark.core.anatomy import THORACIC
+from spinemark.core.labels import Labels
 from spinemark.geometry.resampling import coarsened
 from spinemark.methods.net.training import sampling
 from spinemark.networks.training.sampling import pick
 from spinemark.numbering import prior
 
 _POOL_SIZE = 80
-_SAMPLES_PER_REPLACEMENT = 40
+_SAMPLES_PER_REPLACEMENT = 60
+"""A simulation takes about as long as training on ten samples."""
+_NECK_WEIGHT = 0.45
+"""Scans of the neck are 42% of the corpus and all from one source, whereas most users' are of the trunk."""
 _LOG_ZOOM_STD = 0.085
 
 
@@ -41,7 +46,7 @@ class CasePool:
     """
 
     def __init__(self, cases: Sequence[Case], spacing_mm: float) -> None:
-        self._cases = [replace(case, scan=coarsened(case.scan, CT_WORKING_MM)) for case in cases]
+        self._cases = [replace(case, scan=coarsened(case.scan, spacing_mm)) for case in cases]
         self._class_weights = sampling.class_balance_weights([case.labels.classes for case in cases])
         self._spacing_mm = spacing_mm
         self._pool: list[SimulatedCase] = []
@@ -60,6 +65,12 @@ class CasePool:
         original = self._cases[self._simulations % len(self._cases)]
         self._simulations += 1
         size = float(np.median(prior.gap_shares(original.labels.levels, original.labels.centers_lps)))
-        case = diseased(original, rng)
+        case = diseased_ct(original, rng, self._spacing_mm)
         case = replace(case, scan=coarsened(case.scan, self._spacing_mm))
-        return SimulatedCase(case, size, self._class_weights[case.labels.classes])
+        weight = _NECK_WEIGHT if _is_neck(original.labels) else 1
+        return SimulatedCase(case, size, weight * self._class_weights[case.labels.classes])
+
+
+def _is_neck(labels: Labels) -> bool:
+    """Whether the labels run from the top of the spine to no further than the middle of the chest."""
+    return "C2" in labels.levels and THORACIC[8] not in labels.levels

@@ -1,6 +1,7 @@
 """Training the networks of one modality."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from spinemark.cases import Case
 from spinemark.core.scan import Modality
@@ -22,6 +23,7 @@ COLUMN = Stage(
     batch_size=6,
     example_shape=(1, 1, 16, 16, 16),
     free_axes=(2, 3, 4),
+    fine_tuning_share=0.6,
 )
 TUBE = Stage(
     "tube",
@@ -32,6 +34,7 @@ TUBE = Stage(
     batch_size=6,
     example_shape=(1, 1, 16, 48, 64),
     free_axes=(0, 2),
+    kept_layers=("fine.0", "fine.1"),
 )
 SLICE = Stage(
     "slice",
@@ -44,6 +47,8 @@ SLICE = Stage(
     free_axes=(0, 2, 3),
 )
 STAGES = {Modality.CT: (COLUMN, TUBE), Modality.MR: (SLICE,)}
+_FEW_SCANS, _MAX_RATE_FACTOR = 12, 3
+"""The largest rate of fine-tuning is about a third of that at which a network is trained afresh."""
 
 
 def fit(cases: Sequence[Case], options: FitOptions) -> Model:
@@ -68,5 +73,12 @@ def fit(cases: Sequence[Case], options: FitOptions) -> Model:
         raise ModelError("The networks train on labelled scans of one modality, CT or MR, at a time.")
     (modality,) = modalities
     cases += options.repaint
-    arrays = {stage.name: export(stage, train(stage, cases, options)) for stage in STAGES[modality]}
+    stages = [_for_corpus_of(stage, len(cases)) for stage in STAGES[modality]]
+    arrays = {stage.name: export(stage, train(stage, cases, options)) for stage in stages}
     return Model("net", modality, arrays)
+
+
+def _for_corpus_of(stage: Stage, scans: int) -> Stage:
+    """The more scans there are, the larger the steps that fine-tuning can take without forgetting."""
+    factor = min(max(scans / _FEW_SCANS, 1), _MAX_RATE_FACTOR)
+    return replace(stage, fine_tuning_rate=factor * stage.fine_tuning_rate)

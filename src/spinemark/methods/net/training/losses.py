@@ -4,6 +4,7 @@ Each takes a network's outputs and a batch, and returns a scalar. In the batch, 
 `name_weight`, which is 0 where the target is unknown.
 """
 
+import torch
 from torch import Tensor
 from torch.nn import functional
 
@@ -30,14 +31,17 @@ def tube_loss(outputs: tuple[Tensor, ...], batch: Batch) -> Tensor:
 
 
 def slice_loss(outputs: tuple[Tensor, ...], batch: Batch) -> Tensor:
-    """The vertebral body terms, the box, the taper, and the disc's mask and offset."""
-    cells, taper = outputs
+    """The vertebral body terms, the box, the taper, the disc, the arch, and a transitional vertebra."""
+    cells = torch.cat(outputs, dim=1)
     return (
         _body_loss(cells, batch)
         + 2 * _smooth_l1(cells[:, layout.BOX], batch, "box")
-        + 3 * _smooth_l1(taper, batch, "taper")
+        + 3 * _smooth_l1(cells[:, layout.TAPER, None], batch, "taper")
         + 0.5 * _binary_cross_entropy(cells[:, layout.DISC], batch, "disc", per_positive=True)
         + _smooth_l1(cells[:, layout.DISC_OFFSET], batch, "disc_offset")
+        + 0.4 * _binary_cross_entropy(cells[:, layout.ARCH], batch, "arch", per_positive=True)
+        + 0.6 * _smooth_l1(cells[:, layout.ARCH_OFFSET], batch, "arch_offset")
+        + 2 * _binary_cross_entropy(cells[:, layout.TRANSITIONAL], batch, "transitional")
     )
 
 

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from spinemark.cases.boxes import with_s2, with_sacrum
+from spinemark.core.anatomy import region
 from spinemark.core.labels import Labels
+from spinemark.core.masks import Part
 from spinemark.geometry.centerline import Centerline, local_gaps_mm
 from spinemark.methods.net import layout
 
@@ -19,6 +21,12 @@ _LUMBAR_TAPER = 0.98
 """The median of the outlined L5s. Unlike S1, a lumbar body hardly differs from it."""
 _HALF_BOX_PER_GAP = (-0.38, 0.48)
 """An estimated box's extent along the centreline's inferior and posterior axes, in gaps between centres."""
+_FLAT_HALF_HEIGHT = 0.2
+_USUAL_ARCH = np.array([0.25, 1.45, 0])
+"""Inferior, posterior and left of the body's centre. This and the next two are in gaps between centres."""
+_BEHIND_CANAL, _NEAR_MIDLINE = 0.8, 0.3
+_MIN_ARCH_VOXELS = 25
+"""About 30 mm² of one slice."""
 _FAR_AWAY_MM = 1000
 """An unknown disc below the last vertebra is put this far away, where no cell sees it."""
 
@@ -46,6 +54,13 @@ class MrLabels:
     disc_weights: np.ndarray
     disc_is_well_formed: np.ndarray
     """(n,) whether that disc is like one between mobile vertebrae, and not a sacral remnant."""
+    is_transitional: np.ndarray
+    arches: np.ndarray
+    """(n, 3) the middle of each vertebra's lamina and spinous process."""
+    arch_is_known: np.ndarray
+    """(n,) whether that comes from a mask. The others are only where an arch usually lies."""
+    is_hard: np.ndarray
+    """(n,) whether the body is flat or fused, so that it is easily missed."""
 
     @classmethod
     def from_labels(cls, given: Labels) -> MrLabels:
@@ -80,6 +95,9 @@ class MrLabels:
             elif vertebra.level == "S1" and vertebra.outline_lps is not None:
                 discs[n], disc_weights[n] = vertebra.outline_lps[4], 1  # The inferior endplate's midpoint.
 
+        is_fused = np.array([vertebra.fused_below for vertebra in labels.vertebrae])
+        is_flat = np.linalg.norm(half_boxes[:, 0], axis=1) < _FLAT_HALF_HEIGHT * np.median(gaps_mm)
+        arches, arch_is_known = _arches(labels, line, gaps_mm)
         is_square = (taper_weights > 0) & (tapers > layout.SQUARE_S1_TAPER)
         return cls(
             levels=labels.levels,
@@ -94,5 +112,27 @@ class MrLabels:
             taper_weights=taper_weights,
             discs=discs,
             disc_weights=disc_weights,
-            disc_is_well_formed=~np.char.startswith(levels, "S") | is_square,
+            disc_is_well_formed=(~np.char.startswith(levels, "S") | is_square) & ~is_fused,
+            is_transitional=np.array([v.transitional for v in labels.vertebrae])
+            | (is_square & (levels == "S1")),
+            arches=arches,
+            arch_is_known=arch_is_known,
+            is_hard=is_flat | is_fused | np.roll(is_fused, 1),
         )
+
+
+def _arches(labels: Labels, line: Centerline, gaps_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each arch's middle (n, 3), and whether its mask shows it (n,)."""
+    centers = labels.centers_lps
+    axes = line.axes(line.arcs_of(centers))
+    arches = centers + gaps_mm[:, None] * (_USUAL_ARCH @ axes)
+    is_known = np.zeros(len(centers), bool)
+    for n, vertebra in enumerate(labels.vertebrae):
+        if vertebra.mask is None or region(vertebra.level) == "sacral":
+            continue
+        points = vertebra.mask.points_lps(Part.POSTERIOR)
+        _, posterior, left = ((points - centers[n]) @ axes[n].T / gaps_mm[n]).T
+        behind_canal = points[(posterior > _BEHIND_CANAL) & (np.abs(left) < _NEAR_MIDLINE)]
+        if len(behind_canal) >= _MIN_ARCH_VOXELS:
+            arches[n], is_known[n] = behind_canal.mean(axis=0), True
+    return arches, is_known

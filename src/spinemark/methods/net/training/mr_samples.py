@@ -5,25 +5,24 @@ from collections.abc import Sequence
 import numpy as np
 
 from spinemark.cases import Case, appearance, views
-from spinemark.cases.repainting import repainted
 from spinemark.core.anatomy import class_index
-from spinemark.core.scan import Modality, Scan
-from spinemark.geometry.resampling import coarsened, oriented
+from spinemark.core.scan import Scan
 from spinemark.methods.net import layout
 from spinemark.methods.net.training import mr_acquisition, sampling
 from spinemark.methods.net.training.mr_labels import MrLabels
+from spinemark.methods.net.training.mr_pool import MrPool
 from spinemark.networks.training.sampling import Example, mapped, pick, values_at
 
 _PATCH_SHAPE = (128, 192)
-_WORKING_SPACING_MM = (2.5, 1.25, 1.25)
-_OVERSAMPLING = 2.5
-"""How much more often a stack, or a slice with an outlined S1, is drawn than any other single slice."""
-_SYNTHETIC_FRACTION = 0.14
-"""The fraction of samples from CT that is repainted as MR."""
-_SYNTHETIC_SCANS_PER_CT = 2
 _NEIGHBOURS_PROBABILITY = 0.8
 """Of a stack's sample having its true neighbouring slices. Otherwise it is trained as a single slice."""
 _NOISE_ONLY_PROBABILITY = 0.01
+_HARD_BODY_WEIGHT = 2.0
+"""Of a flat or fused body. To miss one shifts every name beyond it."""
+_ANOMALY_ATTRACTION = 4
+"""How much more often a patch is centred near a flat, fused or transitional body."""
+_OTHER_LEVELS_WEIGHT = 0.15
+"""Of bodies above L5 in the loss for transitional vertebrae, which they never are."""
 _GUESSED_LEVEL_SHIFTS = (-2, -1, -1, 0, 0, 0, 1, 1, 2)
 """Guessed levels are shifted by one of these, so that they teach only the region."""
 
@@ -32,6 +31,8 @@ _BODY_REGRESSION_RADIUS = 0.32
 """Within it, a cell is trained on its vertebra's offset, level and box."""
 _DISC_RADIUS, _DISC_REGRESSION_RADIUS = 0.18, 0.25
 """The positives of the disc logit, and where the offset to the disc is trained."""
+_ARCH_RADIUS, _ARCH_SEARCH_RADIUS = 0.24, 0.8
+"""The positives of the arch logit, and how far from its usual place an unlabelled arch may lie."""
 _S2_RIM_RADII = (0.15, 0.42)
 """A derived S2 may lie some mm off, so only its middle is surely a body. This rim is ignored."""
 _LABELLED_MARGIN = 0.3
@@ -46,13 +47,7 @@ class SliceSampler:
     """
 
     def __init__(self, cases: Sequence[Case]) -> None:
-        rng = np.random.default_rng(0)
-        real = [case for case in cases if case.scan.modality is Modality.MR]
-        ct = [case for case in cases if case.scan.modality is Modality.CT and len(case.labels.vertebrae) > 2]
-        synthetic = [repainted(case, rng) for case in ct for _ in range(_SYNTHETIC_SCANS_PER_CT)]
-        self._scans = [_preprocessed(case.scan) for case in (*real, *synthetic)]
-        self._labels = [MrLabels.from_labels(case.labels) for case in (*real, *synthetic)]
-        self._scan_weights = _scan_weights(self._scans, self._labels, len(real))
+        self._pool = MrPool(cases)
 
         # Positions in mm from the patch's centre: across the slices, posterior and superior.
         shape = (3, *_PATCH_SHAPE)
@@ -63,8 +58,8 @@ class SliceSampler:
         self._cells = (self._pixels[1, ::stride, ::stride] + self._pixels[1, 1::stride, 1::stride]) / 2
 
     def __call__(self, rng: np.random.Generator) -> Example:
-        index = pick(rng, self._scan_weights)
-        scan, labels, flips = self._scans[index], self._labels[index], sampling.random_flips(rng)
+        scan, labels = self._pool.draw(rng)
+        flips = sampling.random_flips(rng)
         with_neighbours = scan.grid.shape[0] > 1 and rng.random() < _NEIGHBOURS_PROBABILITY
         origin_lps, patch_to_lps = _random_patch(scan, labels, flips, rng)
         lps_to_patch = np.linalg.inv(patch_to_lps)
@@ -88,6 +83,8 @@ class SliceSampler:
         is_labelled = cell_in_view & self._in_labelled_range(labels, origin_lps, lps_to_patch)
         targets = self._body_targets(labels, centers, lps_to_patch, cell_in_view, is_labelled, flips)
         targets |= self._disc_targets(labels, discs, lps_to_patch, cell_in_view, is_labelled)
+        arches = (labels.arches - origin_lps) @ lps_to_patch
+        targets |= self._arch_targets(labels, arches, centers, lps_to_patch, is_labelled)
         if labels.levels_are_guessed:
             shifted = targets["level"] + rng.choice(_GUESSED_LEVEL_SHIFTS)
             targets["level"] = np.clip(shifted, class_index("C3"), class_index("L4"))
@@ -136,9 +133,11 @@ class SliceSampler:
         log_sizes = np.log(2 * np.linalg.norm([superior, posterior], axis=2) / layout.BOX_UNIT_MM)
         boxes = np.array([*log_sizes, np.arctan2(posterior[:, 2], posterior[:, 1])])
         in_plane_mask = sampling.soft_mask(distances, sampling.BODY_RADIUS_PER_GAP * gaps)
+        emphasis = np.where(in_body & labels.is_hard[nearest], _HARD_BODY_WEIGHT, 1)
+        is_lumbosacral = labels.classes[nearest] >= class_index("L5")
         return {
             "body": in_plane_mask * _lateral_falloff(lateral_gaps),
-            "body_weight": (is_labelled & ~on_s2_rim) + 0.2 * in_padding,
+            "body_weight": (is_labelled & ~on_s2_rim) * emphasis + 0.2 * in_padding,
             "offset": offsets / layout.OFFSET_UNIT_MM,
             "offset_weight": (in_body * labels.center_weights[nearest])[None],
             "flips": np.broadcast_to(flips[:, None, None], (2, *in_view.shape)),
@@ -149,6 +148,8 @@ class SliceSampler:
             "box_weight": (in_unflipped_body * labels.box_weights[nearest])[None],
             "taper": labels.tapers[nearest][None],
             "taper_weight": (in_unflipped_body * labels.taper_weights[nearest])[None],
+            "transitional": labels.is_transitional[nearest],
+            "transitional_weight": in_unflipped_body * np.where(is_lumbosacral, 1, _OTHER_LEVELS_WEIGHT),
         }
 
     def _disc_targets(
@@ -172,6 +173,27 @@ class SliceSampler:
             "disc_offset_weight": (in_disc * labels.disc_weights[nearest])[None],
         }
 
+    def _arch_targets(
+        self,
+        labels: MrLabels,
+        arches: np.ndarray,
+        centers: np.ndarray,
+        lps_to_patch: np.ndarray,
+        is_labelled: np.ndarray,
+    ) -> Example:
+        nearest, offsets, distances = self._nearest(arches)
+        gaps = (labels.gaps_mm * np.linalg.norm(lps_to_patch[2]))[nearest]
+        is_known, is_near = labels.arch_is_known[nearest], distances < _ARCH_SEARCH_RADIUS * gaps
+        in_arch = is_known * sampling.soft_mask(distances, _ARCH_RADIUS * gaps)
+        in_arch *= _lateral_falloff(np.abs(offsets[0]) / gaps)
+        to_centers = np.moveaxis(centers[nearest] - self._cells, -1, 0)
+        return {
+            "arch": in_arch,
+            "arch_weight": is_labelled & (is_known | ~is_near),
+            "arch_offset": to_centers[1:] / layout.OFFSET_UNIT_MM,
+            "arch_offset_weight": (is_labelled * in_arch)[None],
+        }
+
     def _nearest(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return each cell's nearest point in the plane (y, z), its offset (3, y, z) and distance (y, z)."""
         cell_y, cell_z = self._cells[:, 0, 1], self._cells[0, :, 2]
@@ -181,32 +203,13 @@ class SliceSampler:
         return nearest, offsets, np.hypot(offsets[1], offsets[2])
 
 
-def _preprocessed(scan: Scan) -> Scan:
-    scan = coarsened(oriented(scan), _WORKING_SPACING_MM)
-    return scan.with_voxels(scan.voxels / np.float32(layout.mr_reference_intensity(scan.voxels)))
-
-
-def _scan_weights(scans: Sequence[Scan], labels: Sequence[MrLabels], real_count: int) -> np.ndarray:
-    """Return how often each scan is drawn. The first `real_count` are real, and the rest synthetic."""
-    # Cervical and thoracic scans are few, so each is drawn several times as often as a lumbar one.
-    class_weights = sampling.class_balance_weights([each.classes for each in labels[:real_count]]) ** 1.5
-    weights = np.empty(len(scans))
-    for n, (scan, each) in enumerate(zip(scans, labels, strict=True)):
-        is_stack, has_outlined_s1 = scan.grid.shape[0] > 1, each.taper_weights.max() > 1
-        oversampling = _OVERSAMPLING if is_stack or has_outlined_s1 else 1
-        weights[n] = class_weights[each.classes].mean() * oversampling
-    if len(scans) > real_count:
-        weights[:real_count] *= (1 - _SYNTHETIC_FRACTION) / weights[:real_count].sum()
-        weights[real_count:] *= _SYNTHETIC_FRACTION / weights[real_count:].sum()
-    return weights
-
-
 def _random_patch(
     scan: Scan, labels: MrLabels, flips: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Draw a patch's centre (3,) near a vertebra, and its axes (3, 3) as rows, both in LPS."""
     is_stack = scan.grid.shape[0] > 1  # A single slice cannot be shifted or rotated out of its plane.
-    origin_lps = labels.centers[rng.integers(len(labels.centers))] + rng.normal(0, (0, 25, 25))
+    interest = 1 + _ANOMALY_ATTRACTION * (labels.is_hard | labels.is_transitional)
+    origin_lps = labels.centers[pick(rng, interest)] + rng.normal(0, (0, 25, 25))
     lateral_std_mm = 22 if rng.random() < 0.25 else 4
     origin_lps[0] += is_stack * rng.normal(0, lateral_std_mm)
     origin_lps = scan.grid.to_lps(np.clip(scan.grid.to_voxel(origin_lps), 0, np.subtract(scan.grid.shape, 1)))

@@ -115,13 +115,18 @@ class SliceNet(nn.Module):
         self.near = nn.Conv2d(32, layout.SLICE_CHANNELS, 1)
         self.far = nn.Conv2d(64, layout.SLICE_CHANNELS, 1)
         self.taper = nn.Conv2d(64, 1, 1)
+        self.anomalies = nn.Conv2d(64, layout.ARCH_OFFSET.stop - layout.TRANSITIONAL, 1)
+        # A new head starts at what is usual: no transitional body, no arch, and a body 4 cm in front.
+        self.register_buffer("anomalies_prior", torch.tensor([-3.0, -4.0, -5.0, 1.0])[:, None, None])
+        nn.init.zeros_(self.anomalies.weight)
         nn.init.constant_(self.near.bias[: layout.BODY + 1], -4)  # Nearly every cell is background.
 
     def forward(self, slices: Tensor) -> tuple[Tensor, ...]:
         """Run on triplets of slices (n, 3, y, z).
 
         Returns:
-            The cells (n, `SLICE_CHANNELS`, y / 2, z / 2) and the taper (n, 1, y / 2, z / 2).
+            The cells (n, `SLICE_CHANNELS`, y / 2, z / 2), the taper (n, 1, y / 2, z / 2), and the
+            channels from `TRANSITIONAL` on (n, 4, y / 2, z / 2).
         """
         # Dividing by the middle slice's local mean removes the bias field and the scanner's units.
         downsampled = functional.avg_pool2d(slices[:, 1:2], 8)
@@ -134,7 +139,8 @@ class SliceNet(nn.Module):
             skips.append(features)
         for up, skip in zip(self.up, skips[-2::-1], strict=True):
             coarser, features = features, up(features, skip)
-        # Two of the heads read the decoder's last but one stage, which has more channels.
+        # Three of the heads read the decoder's last but one stage, which has more channels.
         far = functional.interpolate(self.far(coarser), scale_factor=2.0)
         taper = functional.interpolate(self.taper(coarser), scale_factor=2.0)
-        return self.near(features) + far, 1 + taper
+        anomalies = functional.interpolate(self.anomalies(coarser), scale_factor=2.0, mode="bilinear")
+        return self.near(features) + far, 1 + taper, anomalies + self.anomalies_prior

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from spinemark.cases import Case, views
-from spinemark.cases.augment import CT_WORKING_MM
+from spinemark.cases.diseases import CT_WORKING_MM
 from spinemark.core.anatomy import class_index, region
 from spinemark.core.labels import Labels
 from spinemark.geometry.centerline import Centerline, local_gaps_mm
@@ -35,7 +35,7 @@ class TubeSampler:
     """A `Sampler` of straightened spine, along a centreline as inaccurate as the column network's."""
 
     def __init__(self, cases: Sequence[Case]) -> None:
-        self._pool = CasePool([views.narrowed(case, 280, 110, 110) for case in cases], CT_WORKING_MM)
+        self._pool = CasePool([views.narrowed(case, 260, 95, 110) for case in cases], CT_WORKING_MM)
 
     def __call__(self, rng: np.random.Generator) -> Example:
         simulated, vertebra = self._pool.draw(rng)

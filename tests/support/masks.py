@@ -38,7 +38,7 @@ def _stand_in(monkeypatch, segment_body):
 
 
 def use_schematic_masks(monkeypatch):
-    """Make every segmenter give schematic masks. Returns a sorted list that gains each segmented body's ID."""
+    """Make every segmenter give schematic masks. Returns a sorted list that gains each body's ID."""
     segmented, lock = [], threading.Lock()
 
     def segment_body(body, frame):

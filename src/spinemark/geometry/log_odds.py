@@ -12,6 +12,6 @@ def log_odds_at(structure: LogOdds, points_lps: np.ndarray) -> np.ndarray:
     is_covered = ((indices >= -0.5) & (indices <= np.subtract(structure.grid.shape, 0.5)[:, None])).all(
         axis=0
     )
-    values = np.full(len(is_covered), LEAST_LOG_ODDS, np.float32)
+    values = np.full(indices.shape[1], LEAST_LOG_ODDS, np.float32)
     values[is_covered] = interpolate(structure.values, indices.compress(is_covered, axis=1).T)
     return values.reshape(points_lps.shape[:-1])

@@ -99,14 +99,14 @@ class _Sampler:
         self._spine, self._scan, self._crop_frames, self._outliner = spine, scan, crop_frames, outliner
         centers, self._pose = spine.centers_lps, spine.observations.pose
         self._rib_frames = centerline_frames(centers, self._pose)
-        # `resolve` has found the bodies that leave the array. Only the voxels show the rest of the field of view.
-        self._has_blank_surface = is_blank(scan, surface_points_lps(centers)).any(axis=1)
+        # `resolve` has found the bodies that leave the array. Only the voxels show other edges of the view.
+        self._blank_surface = is_blank(scan, surface_points_lps(centers))
         self._density = DensitySampler(scan, centers, self._pose) if scan.modality is Modality.CT else None
 
     def sample(self, index: int, mask: BodyMask | MissingMask | None) -> Sample:
         """The sample of the vertebra at an index, without the measures of its mask."""
         vertebra, scan = self._spine.vertebrae[index], self._scan
-        at_edge = vertebra.at_edge or bool(self._has_blank_surface[index])
+        at_edge = vertebra.at_edge or bool(self._blank_surface[index].any())
         outline = attenuation = density = reach_mm = None
         outline_note: str | None = "The vertebral body is not wholly in the field of view."
         errors_mm = None

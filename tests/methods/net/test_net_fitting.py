@@ -13,7 +13,7 @@ from spinemark.networks.runtime import Network
 torch = pytest.importorskip("torch", reason="needs the train extra")
 
 from spinemark.methods.net import layout  # noqa: E402
-from spinemark.methods.net.training import fitting  # noqa: E402
+from spinemark.methods.net.training import fitting, mr_pool  # noqa: E402
 from spinemark.networks.model_file import Model  # noqa: E402
 from spinemark.networks.training import trainer  # noqa: E402
 
@@ -26,7 +26,11 @@ def cases():
 
 
 @pytest.mark.parametrize("modality", ["CT", "MR"])
-def test_fine_tuning_starts_from_the_shipped_weights_and_drops_their_calibration(cases, modality):
+def test_fine_tuning_starts_from_the_shipped_weights_and_drops_their_calibration(
+    cases, modality, monkeypatch
+):
+    stages = [replace(stage, batch_size=2) for stage in fitting.STAGES[modality]]
+    monkeypatch.setitem(fitting.STAGES, modality, stages)
     case, shipped = cases[modality], Locator().model_for(cases[modality].scan.modality)
     tuned = fitting.fit([case], FitOptions(effort=1e-6, start_from=shipped))
     assert all(not np.array_equal(tuned.arrays[name], shipped.arrays[name]) for name in shipped.arrays)
@@ -37,6 +41,7 @@ def test_fine_tuning_starts_from_the_shipped_weights_and_drops_their_calibration
 
 def test_an_interrupted_run_resumes_to_the_same_weights(cases, tmp_path, monkeypatch):
     monkeypatch.setattr(trainer, "_STEPS_PER_CHECKPOINT", 1)
+    monkeypatch.setattr(mr_pool, "_DISEASED_FRACTION", 0)  # The pool of simulations is not checkpointed.
     steps = []
 
     def stop_once(stage, done, total):

@@ -18,7 +18,7 @@ import numpy as np
 
 from spinemark import Locator, read_scan
 from spinemark.auditing.findings import Agreement, Kind, audit
-from spinemark.auditing.mixing import find_mixed_labels
+from spinemark.auditing.mixed_labels import find_mixed_labels
 from spinemark.core.anatomy import REGULAR_LEVELS, SACRAL, class_index
 from spinemark.core.spine import Status
 from spinemark.reading.bodies import body_centers

@@ -47,7 +47,7 @@ class ModelError(SpinemarkError):
 
 
 class CorrectionError(SpinemarkError):
-    """No spine can be numbered as the user asked."""
+    """A correction is impossible, or a scan was given that is not the result's own."""
 
 
 class OutputError(SpinemarkError):

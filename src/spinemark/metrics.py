@@ -14,7 +14,7 @@ from spinemark.core.labels import Labels
 from spinemark.core.spine import Spine, Status, Vertebra
 from spinemark.geometry.matching import BodyRegions, nearest
 
-REACH_MM = 20.0
+_MAX_ERROR_MM = 20.0
 """A vertebra is identified if its prediction is within this distance, and nearest to its own label."""
 
 
@@ -80,7 +80,7 @@ def score(spine: Spine | None, labels: Labels) -> ScanScore:
     """
     predicted = spine.vertebrae if spine is not None else ()
     names = [vertebra.level for vertebra in predicted]
-    matches = [sitting_on(vertebra, labels) for vertebra in predicted]
+    matches = [labelled_level_at(vertebra, labels) for vertebra in predicted]
     verdicts = tuple(_verdict(*pair, labels) for pair in zip(predicted, matches, strict=True))
 
     scores = []
@@ -95,7 +95,7 @@ def score(spine: Spine | None, labels: Labels) -> ScanScore:
         scores.append(VertebraScore(label.level, identified, error_mm, label.level if identified else called))
 
     unnamed = labels.as_guessed()
-    unnamed_matches = [sitting_on(vertebra, unnamed) for vertebra in predicted]
+    unnamed_matches = [labelled_level_at(vertebra, unnamed) for vertebra in predicted]
     found = tuple(level in unnamed_matches for level in unnamed.levels)
     if spine is None:
         return ScanScore(None, tuple(scores), found=found)
@@ -107,12 +107,12 @@ def score(spine: Spine | None, labels: Labels) -> ScanScore:
     return ScanScore(spine.status, tuple(scores), verdicts, extra, found)
 
 
-def sitting_on(vertebra: Vertebra, labels: Labels) -> str | None:
+def labelled_level_at(vertebra: Vertebra, labels: Labels) -> str | None:
     """The level of the labelled body that a predicted vertebra lies on, or None."""
     centers = labels.centers_lps
     # Cervical bodies are under 20 mm apart, so one just beyond the labelled run must not match its end.
     gaps_mm = [nearest(center, np.delete(centers, n, axis=0))[1] for n, center in enumerate(centers)]
-    regions = BodyRegions.spheres(centers, np.minimum(REACH_MM, np.array(gaps_mm) / 2))
+    regions = BodyRegions.spheres(centers, np.minimum(_MAX_ERROR_MM, np.array(gaps_mm) / 2))
     index = regions.index_at(vertebra.center)
     return None if index is None else labels.levels[index]
 
@@ -121,7 +121,7 @@ def _verdict(vertebra: Vertebra, match: str | None, labels: Labels) -> Verdict:
     """The paper's rule. `match` is the level of the labelled body that the prediction lies on."""
     if vertebra.level in labels.levels:
         index, distance = nearest(vertebra.center, labels.centers_lps)
-        identified = labels.levels[index] == vertebra.level and distance <= REACH_MM
+        identified = labels.levels[index] == vertebra.level and distance <= _MAX_ERROR_MM
         return Verdict.RIGHT if identified else Verdict.MISNAMED
     return Verdict.MISNAMED if vertebra.level and match else Verdict.UNKNOWN
 
@@ -131,10 +131,10 @@ def _is_extra(vertebra: Vertebra, match: str | None, labels: Labels) -> bool:
         return False
     if match:
         return vertebra.level is not None
-    return labels.complete or _inside_run(vertebra, labels)
+    return labels.complete or _lies_between_labels(vertebra, labels)
 
 
-def _inside_run(vertebra: Vertebra, labels: Labels) -> bool:
+def _lies_between_labels(vertebra: Vertebra, labels: Labels) -> bool:
     """Whether a prediction lies at a height between two labelled neighbours."""
     for upper, lower in itertools.pairwise(labels.vertebrae):
         step = lower.center_lps - upper.center_lps

@@ -9,7 +9,8 @@ import pytest
 from spinemark import write_outputs
 from spinemark.cohort.batch import run_batch
 from spinemark.cohort.correcting import renumber_file
-from spinemark.core.files import PARTIAL_PREFIX, claim_name, file_stem
+from spinemark.core.file_names import claim_name, file_stem
+from spinemark.core.files import PARTIAL_PREFIX
 from spinemark.errors import OutputError
 from spinemark.storage import store
 from tests.support.spines import column_scan, spine_on

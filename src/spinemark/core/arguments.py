@@ -1,4 +1,4 @@
-"""Taking arguments as users give them."""
+"""Arguments of the public functions that take one item or several."""
 
 from collections.abc import Iterable
 from os import PathLike

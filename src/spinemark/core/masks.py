@@ -1,4 +1,4 @@
-"""Masks of vertebrae: each body's own, and all of them on one grid. They go by body IDs, never by names."""
+"""Segmentation masks, of one vertebra and of all on one grid. They are keyed by body ID, never by level."""
 
 from __future__ import annotations
 
@@ -31,6 +31,10 @@ class Part(IntEnum):
     """In CT the bony canal, and in MR the thecal sac."""
 
 
+PART_VALUES = {Part.BODY: 50, Part.POSTERIOR: 41, Part.CANAL: 61, Part.DISC: 100}
+"""The `parts` format has SPINEPS's values. Its 41, the arch, stands for all the posterior elements."""
+
+
 @dataclass(frozen=True, eq=False)
 class LogOdds:
     """The evidence for one structure, whose surface lies where it is 0.
@@ -58,7 +62,7 @@ class BodyMask:
     center_lps: np.ndarray
     """The centre for which it was made. A body that has been moved since needs a new mask."""
     step_lps: np.ndarray
-    """The vector footward along the spine that is as long as one vertebra with its disc."""
+    """The vector that points inferiorly along the spine, and is as long as one vertebra with its disc."""
     vertebra: LogOdds
     body_share: LogOdds
     """On the grid of `vertebra`: positive in the body, and negative in the posterior elements."""
@@ -69,9 +73,9 @@ class BodyMask:
     is_cut: bool
     """Some of the vertebra lies beyond the edge of the image."""
     is_body_cut: bool
-    """Some of the body does, so its volume is too small."""
+    """Some of the vertebral body lies beyond that edge, so its volume is too small."""
     is_sliced: bool
-    """It comes from MR slices, between or beside which the links between its pieces may lie."""
+    """It comes from MR slices, which may miss the bone that connects its pieces."""
 
 
 @dataclass(frozen=True)

@@ -77,7 +77,9 @@ class ScanRecord(ArrayRecord):
 
     def array_at(self, point_lps: Point) -> ArrayRecord:
         """The station that a point belongs to, or the scan's own array if it has no stations."""
-        return max(self.stations, key=lambda station: float(station.grid.claim_mm(point_lps)), default=self)
+        return max(
+            self.stations, key=lambda station: float(station.grid.distance_to_end_mm(point_lps)), default=self
+        )
 
 
 def _array_of(source: Source) -> dict[str, Any]:

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from spinemark.core.dicom_images import DicomSeries
 
 AIR_HU = -1000.0
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+"""The affine from DICOM's patient coordinates to NIfTI's. It is its own inverse."""
 DOUBTFUL_UNITS = ("not_hounsfield", "modality_guessed", "modality_overruled")
 """The codes of the doubts under which a CT's values may not be Hounsfield units."""
 
@@ -116,7 +118,7 @@ class Grid:
         """The array axis that runs most nearly along a patient axis: 0 for left, 1 posterior, 2 superior."""
         return int(np.argmax(np.abs(self.voxel_to_lps[patient_axis, :3]) / self.spacing_mm))
 
-    def claim_mm(self, points_lps: ArrayLike) -> np.ndarray:
+    def distance_to_end_mm(self, points_lps: ArrayLike) -> np.ndarray:
         """The distance (...) of points (..., 3) from the image's superior or inferior end. Negative outside.
 
         Where stations overlap, a point belongs to the one in which this distance is greatest.
@@ -147,7 +149,9 @@ class Source:
 
     def station_at(self, point_lps: ArrayLike) -> Source:
         """The station that a point belongs to, or this source if it has no stations."""
-        return max(self.stations, key=lambda station: float(station.grid.claim_mm(point_lps)), default=self)
+        return max(
+            self.stations, key=lambda station: float(station.grid.distance_to_end_mm(point_lps)), default=self
+        )
 
 
 @dataclass(frozen=True, eq=False, init=False)

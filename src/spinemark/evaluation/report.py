@@ -9,7 +9,7 @@ from typing import Any
 
 from spinemark.cases import Case
 from spinemark.core.anatomy import region
-from spinemark.core.files import claim_name, file_stem
+from spinemark.core.file_names import claim_name, file_stem
 from spinemark.core.spine import Spine
 from spinemark.evaluation.outcomes import Outcome
 from spinemark.storage.listing import Listing

@@ -11,7 +11,7 @@ from spinemark.core.spine import Spine
 from spinemark.measures import fractures
 from spinemark.measures.endplates import Endplates, turn_degrees
 from spinemark.measures.height_loss import height_losses
-from spinemark.metrics import sitting_on
+from spinemark.metrics import labelled_level_at
 
 CLEAR_FRACTURE_LOSS = 0.3
 """A reference height loss from which grade 2 or more is expected, with a margin for the labels' own error."""
@@ -48,7 +48,7 @@ def score_shapes(spine: Spine | None, labels: Labels) -> Iterator[ShapeScore]:
     """
     labels = labels if labels.vertebrae else labels.as_guessed()
     references = labelled_endplates(labels)
-    predicted = {sitting_on(vertebra, labels): vertebra for vertebra in spine or ()}
+    predicted = {labelled_level_at(vertebra, labels): vertebra for vertebra in spine or ()}
     losses = height_losses([each.heights_mm if each else None for each in references], labels.levels)
     for level, reference, loss in zip(labels.levels, references, losses, strict=True):
         if reference is None:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from spinemark.core.masks import Segmentation
+from spinemark.core.scan import LPS_TO_RAS
 from spinemark.core.spine import Spine, Status
 from spinemark.networks.runtime import available_cores
 from spinemark.pipeline.masking import masks_of
@@ -54,7 +55,7 @@ class SpineMasks:
     @property
     def affine(self) -> np.ndarray:
         """From indices to RAS mm, as `nibabel.Nifti1Image(masks.voxels, masks.affine)` takes it."""
-        return np.diag([-1.0, -1.0, 1.0, 1.0]) @ self.voxel_to_lps
+        return LPS_TO_RAS @ self.voxel_to_lps
 
     def __getitem__(self, name: str) -> np.ndarray:
         if name not in self:

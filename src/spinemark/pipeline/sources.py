@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from spinemark.auditing.labelling import LabelFile, read_label_file
-from spinemark.auditing.mixing import find_mixed_labels
+from spinemark.auditing.mixed_labels import find_mixed_labels
 from spinemark.core.scan import Scan
 from spinemark.core.spine import Spine
 from spinemark.errors import SpinemarkError

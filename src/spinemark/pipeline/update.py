@@ -7,7 +7,8 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from spinemark.core.files import PRIVATE_MODE, free_name, is_dicom_file
+from spinemark.core.file_names import free_name
+from spinemark.core.files import PRIVATE_MODE, is_dicom_file
 from spinemark.core.scan import Scan
 from spinemark.core.spine import Spine
 from spinemark.pipeline.revision import Revision, prepare_revision

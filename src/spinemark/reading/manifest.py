@@ -7,7 +7,7 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from spinemark.core.files import free_name
+from spinemark.core.file_names import free_name
 from spinemark.core.scan import Modality
 from spinemark.errors import LabelError, UsageError
 from spinemark.reading.entry import Entry

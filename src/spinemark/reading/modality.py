@@ -8,12 +8,20 @@ from spinemark.core.doubts import Doubt, Scope
 from spinemark.core.scan import AIR_HU, Grid, Modality, Scan
 
 _SAMPLE_SIZE = 100_000
+_MAX_THIN_AXIS = 32
+"""An axis of up to this many voxels, such as that across a sagittal stack, is sampled in full."""
+_MAX_PADDING_HU = -1100
+"""A minimum below this is padding around the field of view, since even noisy air is higher."""
+_NORMALISED_LIMIT, _MAX_8_BIT = 10, 255
+"""Values that were scaled to 0-1, or to unit variance, stay under the first."""
 _CT_OFFSETS = (1024, 2048, 32768)
 """What converters add to HU to store them unsigned."""
 _CLEAR_PEAK_RATIO, _FAINT_PEAK_RATIO = 4.0, 2.5
 """The soft-tissue peak over the band below it. A faint peak is enough if the scan is known to be CT."""
 _MAX_SAGITTAL_STACK_WIDTH_MM = 200
+"""From left to right. A sagittal MR covers little more than the spine, and a CT the whole trunk."""
 _MIN_CT_WIDTH_MM = 50
+"""A narrower volume with square axial pixels is more likely a slab of an isotropic MR."""
 _MIN_CT_MODE_FRACTION = 0.22
 """The histogram's mode lies at 0.24 to 0.8 of the range in windowed CT, and below 0.17 in T1 and T2 MR."""
 _MAX_SATURATED_FRACTION = 0.005
@@ -21,33 +29,12 @@ _MAX_SATURATED_FRACTION = 0.005
 _SOFT_WINDOW_FLOOR_HU, _MUSCLE_HU = -160, 50
 _SOFT_WINDOW_FAT_FRACTION = 0.33
 """In a soft-tissue window, fat lies below this fraction of the range. Its peak can exceed muscle's."""
-_OTHER_MODALITIES = {
-    "CR": "X-ray",
-    "DX": "X-ray",
-    "MG": "mammography",
-    "NM": "nuclear medicine",
-    "PT": "PET",
-    "RTDOSE": "a radiotherapy dose",
-    "RTPLAN": "a radiotherapy plan",
-    "RTSTRUCT": "radiotherapy contours",
-    "SEG": "a segmentation",
-    "SR": "a report",
-    "US": "ultrasound",
-    "XA": "angiography",
-}
 
 _NOT_HOUNSFIELD = Doubt(
     "not_hounsfield",
     Scope.SCAN,
     "The CT's values do not look like Hounsfield units, which the methods rely on.",
 )
-
-
-def describe_modality(code: str) -> str:
-    """A description, for messages, of a DICOM modality code other than CT and MR."""
-    if code in _OTHER_MODALITIES:
-        return f"{_OTHER_MODALITIES[code]} (modality {code})"
-    return f"modality {code}" if code.isalnum() and len(code) <= 16 else "an unknown modality"
 
 
 @dataclass(frozen=True)
@@ -62,9 +49,11 @@ class IntensityAssessment:
 
 def sample_intensities(voxels: np.ndarray) -> np.ndarray:
     """Sample about 100,000 voxels on a regular lattice, and return the finite values in ascending order."""
-    axes = max(sum(length > 32 for length in voxels.shape), 1)
+    axes = max(sum(length > _MAX_THIN_AXIS for length in voxels.shape), 1)
     step = max(int((voxels.size / _SAMPLE_SIZE) ** (1 / axes)), 1)
-    values = voxels[tuple(slice(None, None, step if length > 32 else 1) for length in voxels.shape)]
+    values = voxels[
+        tuple(slice(None, None, step if length > _MAX_THIN_AXIS else 1) for length in voxels.shape)
+    ]
     values = values.astype(np.float32).ravel("K")
     return np.sort(values[np.isfinite(values)])
 
@@ -90,7 +79,8 @@ def assess_intensities(values: np.ndarray, grid: Grid, modality: Modality | None
         return IntensityAssessment(Modality.CT)
     if known_ct:
         return IntensityAssessment(Modality.CT, 0, (_NOT_HOUNSFIELD,))
-    if _fraction_between(values, -np.inf, -75) > 0.05 or _is_rescaled_axial_ct(values, grid):
+    has_ct_negatives = _fraction_between(values, -np.inf, -75) > 0.05  # Fat or air. An MR has few if any.
+    if has_ct_negatives or _is_rescaled_axial_ct(values, grid):
         return IntensityAssessment(Modality.CT, 0, (_guessed_modality_doubt(Modality.CT), _NOT_HOUNSFIELD))
     may_be_ct = (
         _ct_offset(values, _FAINT_PEAK_RATIO)
@@ -120,12 +110,13 @@ def _fraction_at_minimum(values: np.ndarray) -> float:
 
 
 def _without_padding(values: np.ndarray) -> np.ndarray:
-    return values[values > values[0]] if values[0] < min(-1100, values[-1]) else values
+    return values[values > values[0]] if values[0] < min(_MAX_PADDING_HU, values[-1]) else values
 
 
 def _is_hounsfield(values: np.ndarray) -> bool:
-    """Whether air is near −1000 and soft tissue near 0 or, in a crop without air, fat is below 0 and muscle
-    above.
+    """Whether the values are HU.
+
+    Air must lie near −1000 and soft tissue near 0. Without air, fat must lie below 0 and muscle above.
     """
     values = _without_padding(values)
     if _fraction_between(values, -1990, -1200) > 0.1:
@@ -151,7 +142,7 @@ def _is_muscle_and_bone_only(values: np.ndarray) -> bool:
     """Whether there is a narrow muscle peak with bone above it, but no fat or air to prove that it is CT."""
     muscle = _fraction_between(values, 15, 75)
     darker, brighter = _fraction_between(values, -np.inf, 10), _fraction_between(values, 90, 150)
-    return muscle > max(0.3, 8 * darker, 6 * brighter) and values[-1] > 255
+    return muscle > max(0.3, 8 * darker, 6 * brighter) and values[-1] > _MAX_8_BIT
 
 
 def _ct_offset(values: np.ndarray, peak_ratio: float) -> int:
@@ -177,21 +168,28 @@ def _ct_offset(values: np.ndarray, peak_ratio: float) -> int:
 
 def _is_windowed_ct(values: np.ndarray, grid: Grid) -> bool:
     """Whether the image is normalised, or 8-bit with clipped air, and is wider than a sagittal MR stack."""
-    width_mm = np.abs(grid.voxel_to_lps[0, :3]) @ grid.shape
-    is_rescaled = values[-1] < 10 or (values[-1] <= 255 and _fraction_at_minimum(values) > 0.15)
-    return width_mm > _MAX_SAGITTAL_STACK_WIDTH_MM and is_rescaled and values[0] < values[-1]
+    is_rescaled = values[-1] < _NORMALISED_LIMIT or (
+        values[-1] <= _MAX_8_BIT and _fraction_at_minimum(values) > 0.15
+    )
+    return _width_mm(grid) > _MAX_SAGITTAL_STACK_WIDTH_MM and is_rescaled and values[0] < values[-1]
 
 
 def _is_rescaled_axial_ct(values: np.ndarray, grid: Grid) -> bool:
     """Whether the image is 8-bit or normalised, has axial slices, and shows soft tissue as mid-grey."""
     sizes_mm = np.abs(grid.voxel_to_lps[:2, :3]).max(axis=1)
-    width_mm = np.abs(grid.voxel_to_lps[0, :3]) @ grid.shape
-    axial = np.isclose(sizes_mm[0], sizes_mm[1], rtol=0.1) and width_mm >= _MIN_CT_WIDTH_MM
+    axial = np.isclose(sizes_mm[0], sizes_mm[1], rtol=0.1) and _width_mm(grid) >= _MIN_CT_WIDTH_MM
     return bool(axial and _is_8_bit_or_normalised(values) and _mode_fraction(values) >= _MIN_CT_MODE_FRACTION)
 
 
+def _width_mm(grid: Grid) -> float:
+    """The extent of the image from the patient's right to left."""
+    return float(np.abs(grid.voxel_to_lps[0, :3]) @ grid.shape)
+
+
 def _is_8_bit_or_normalised(values: np.ndarray) -> bool:
-    return values[0] < values[-1] and (values[-1] < 10 or (values[0] >= 0 and values[-1] <= 255))
+    return values[0] < values[-1] and (
+        values[-1] < _NORMALISED_LIMIT or (values[0] >= 0 and values[-1] <= _MAX_8_BIT)
+    )
 
 
 def _mode_fraction(values: np.ndarray, above: float = 0.02) -> float:

@@ -11,7 +11,7 @@ import numpy as np
 
 from spinemark.core.anatomy import LEVELS, SACRAL
 from spinemark.core.labels import LabelledVertebra
-from spinemark.core.scan import Grid
+from spinemark.core.scan import LPS_TO_RAS, Grid
 from spinemark.errors import LabelError, ScanError
 from spinemark.reading.documents import read_json, read_text
 from spinemark.reading.fcsv import as_markups
@@ -129,7 +129,7 @@ def _spineps_grid(header: dict[str, Any]) -> Grid | None:
     affine[:3, :3] *= parse_point(header["zoom"], "Its zoom")
     affine[:3, 3] = parse_point(header["origin"], "Its origin")
     try:
-        return Grid((1, 1, 1), np.diag([-1, -1, 1, 1]) @ affine)
+        return Grid((1, 1, 1), LPS_TO_RAS @ affine)
     except ScanError as error:
         raise LabelError("Its zoom and rotation give its voxels no volume.") from error
 

@@ -20,7 +20,8 @@ from spinemark.reading import names
 from spinemark.reading.documents import read_json
 from spinemark.reading.folders import files_in
 from spinemark.reading.limits import check_grid
-from spinemark.reading.modality import assess_intensities, describe_modality, sample_intensities
+from spinemark.reading.modality import assess_intensities, sample_intensities
+from spinemark.reading.modality_codes import describe_modality
 from spinemark.reading.volume import Volume, apply_rescale, reporting_failure
 
 _LOWEST_HU = -1024

@@ -8,7 +8,7 @@ from spinemark.reading.dicom.descriptions import redact_description
 from spinemark.reading.dicom.selection import plane_of, unusable_reason
 from spinemark.reading.dicom.sources import open_export
 from spinemark.reading.dicom.stacks import Stack, group_by
-from spinemark.reading.modality import describe_modality
+from spinemark.reading.modality_codes import describe_modality
 from spinemark.reading.volume import reporting_failure
 
 

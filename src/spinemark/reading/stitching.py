@@ -37,9 +37,9 @@ def stitch_stations(stations: Sequence[Volume], name: object) -> Volume:
     plane = grid.to_lps(np.moveaxis(np.indices((*grid.shape[:2], 1)), 0, -1))[:, :, 0]
     for slice_index in range(grid.shape[2]):
         points = plane + slice_index * grid.voxel_to_lps[:3, 2]
-        claims = np.array([scan.grid.claim_mm(points) for scan in scans])
+        to_ends_mm = np.array([scan.grid.distance_to_end_mm(points) for scan in scans])
         for index, (scan, gain) in enumerate(zip(scans, gains, strict=True)):
-            from_station = (claims.argmax(axis=0) == index) & (claims[index] >= 0)
+            from_station = (to_ends_mm.argmax(axis=0) == index) & (to_ends_mm[index] >= 0)
             voxels[from_station, slice_index] = gain * sample(scan, points[from_station])
 
     series = [station.dicom for station in stations if station.dicom]

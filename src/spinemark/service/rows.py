@@ -11,7 +11,7 @@ from spinemark.cohort.running.plan import Inspected, is_unchanged
 from spinemark.cohort.running.settings import Settings
 from spinemark.cohort.running.tasks import Task, keys_of, process, stems_after
 from spinemark.cohort.workers.isolation import CallLost, call_isolated
-from spinemark.core.files import claim_name
+from spinemark.core.file_names import claim_name
 from spinemark.pipeline.carrying import ScanIdentity
 from spinemark.storage.outbox import announce
 

@@ -18,6 +18,7 @@ from pathlib import Path
 
 import locket
 
+from spinemark.core.file_names import without_device_names
 from spinemark.core.files import (
     PARTIAL_PREFIX,
     STATE,
@@ -26,7 +27,6 @@ from spinemark.core.files import (
     is_dicom_file,
     reporting_write_errors,
     stamp_of,
-    without_device_names,
     write_new_file,
 )
 from spinemark.errors import OutputError

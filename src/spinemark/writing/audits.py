@@ -8,7 +8,7 @@ import numpy as np
 
 from spinemark.auditing.findings import Agreement, Finding, audit_labelling
 from spinemark.auditing.labelling import Labelling
-from spinemark.auditing.renaming import new_names, new_values
+from spinemark.auditing.renumbering import corrected_levels, corrected_values
 from spinemark.core.spine import Status
 from spinemark.errors import LabelError
 from spinemark.reading.documents import read_json
@@ -65,11 +65,11 @@ def encode_renumbered(inputs: EncoderInputs) -> bytes:
     spine, source = inputs.spine, inputs.labels
     assert source and source.path
     mask = source.mask
-    names = mask and new_names(spine, source.labelling, list(mask.levels.values()))
+    names = mask and corrected_levels(spine, source.labelling, list(mask.levels.values()))
     if not (mask and names):
         raise Unwritable("")
     try:
-        new_value_of = new_values(mask, names)
+        new_value_of = corrected_values(mask, names)
     except LabelError as error:
         raise Unwritable(f"The mask is only shifted, but gets no renumbered copy: {error}.") from error
     if not has_suffix(source.path, NIFTI_SUFFIXES):

@@ -8,7 +8,7 @@ from enum import Enum, auto
 import numpy as np
 
 from spinemark.core.anatomy import LEVELS, VERSE_NUMBERS
-from spinemark.core.masks import BodyMask, MissingMask, Part, Segmentation, decode_mask
+from spinemark.core.masks import PART_VALUES, BodyMask, MissingMask, Part, Segmentation, decode_mask
 from spinemark.core.scan import Grid
 from spinemark.core.spine import Spine, Status
 from spinemark.core.threads import one_blas_thread
@@ -20,8 +20,6 @@ from spinemark.writing.mask_keys import mask_keys
 
 DISC_OFFSET = 100
 """A disc's value is this plus that of the vertebra above it."""
-PART_VALUES = {Part.BODY: 50, Part.POSTERIOR: 41, Part.CANAL: 61, Part.DISC: 100}
-"""SPINEPS's values. It has several for the posterior elements, of which 41 is the arch."""
 _DISC_COLOUR, _CANAL_COLOUR = (110, 170, 230), (245, 225, 110)
 _HUE_STEP = 0.382
 """The golden angle, which keeps the colours of any few neighbours far apart."""

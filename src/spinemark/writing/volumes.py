@@ -7,7 +7,7 @@ import numpy as np
 from isal import igzip
 
 from spinemark.core.anatomy import VERSE_NUMBERS
-from spinemark.core.scan import Grid, Scan
+from spinemark.core.scan import LPS_TO_RAS, Grid, Scan
 from spinemark.core.spine import Spine
 from spinemark.geometry.resampling import resampled
 from spinemark.writing.inputs import EncoderInputs
@@ -15,7 +15,6 @@ from spinemark.writing.inputs import EncoderInputs
 BALL_RADIUS_MM = 5.0
 _SAME_PLACE_MM = 0.1
 """Cosines that were rounded make a shear too, which moves no corner as far."""
-_LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
 def encode_labelmap(inputs: EncoderInputs) -> bytes:
@@ -49,7 +48,7 @@ def encode_scan(part: Scan, spine: Spine) -> bytes:
 
 
 def _encode_nifti(voxels: np.ndarray, grid: Grid, spine: Spine, intent: str = "none") -> bytes:
-    affine = _LPS_TO_RAS @ grid.voxel_to_lps
+    affine = LPS_TO_RAS @ grid.voxel_to_lps
     image = nibabel.Nifti1Image(voxels, affine, dtype=voxels.dtype)
     image.set_sform(affine, "scanner")
     image.set_qform(affine, "scanner")

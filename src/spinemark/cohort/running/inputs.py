@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from spinemark.cohort.running.exclusions import Exclusions
-from spinemark.core.files import STATE, file_stem
+from spinemark.core.file_names import file_stem
+from spinemark.core.files import STATE
 from spinemark.core.scan import Modality
 from spinemark.errors import LabelError, ScanError, UsageError
 from spinemark.reading.inputs import files_of, find_scans, signature_of

@@ -12,7 +12,7 @@ from spinemark.cohort.running.inputs import Input
 from spinemark.cohort.running.journal import Record
 from spinemark.cohort.running.matching import Matches, decided_copy_of, follow_decisions, match_by_name
 from spinemark.cohort.running.settings import Settings
-from spinemark.core.files import claim_name, free_name
+from spinemark.core.file_names import claim_name, free_name
 from spinemark.pipeline.carrying import ScanIdentity
 from spinemark.reading.names import name_of
 from spinemark.storage.result_files import ResultFiles, find_decided_results

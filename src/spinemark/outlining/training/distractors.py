@@ -42,7 +42,7 @@ def with_schmorl_node(pixels: np.ndarray, points: np.ndarray, rng: np.random.Gen
 def with_cement(
     crop: np.ndarray, pixels: np.ndarray, points: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """Paint a lumpy cast of cement into a CT crop. It may reach an endplate, or leak through it.
+    """Paint a lumpy cast of cement into a CT crop. It may distance an endplate, or leak through it.
 
     Args:
         crop: In HU, (rows, columns).
@@ -57,11 +57,13 @@ def with_cement(
     # The neighbours are often treated too.
     shifts = [0, *(side * 1.3 * extent[0] for side in (-1, 1) if rng.random() < 0.2)]
     radii = extent * rng.uniform(0.18, 0.48, 2)
-    reach = np.min([np.linalg.norm((pixels - center - (row, 0)) / radii, axis=-1) for row in shifts], axis=0)
+    distance = np.min(
+        [np.linalg.norm((pixels - center - (row, 0)) / radii, axis=-1) for row in shifts], axis=0
+    )
     lumps = ndimage.gaussian_filter(rng.standard_normal(crop.shape), rng.uniform(1, 2.5))
     lumps *= rng.uniform(0.05, 0.24) / lumps.std()
-    share = np.clip((1 - reach + lumps) * rng.uniform(2, 6) + 0.5, 0, 1)
-    return crop + share * np.maximum(rng.uniform(*_CEMENT_HU) - crop, 0)
+    cement_fraction = np.clip((1 - distance + lumps) * rng.uniform(2, 6) + 0.5, 0, 1)
+    return crop + cement_fraction * np.maximum(rng.uniform(*_CEMENT_HU) - crop, 0)
 
 
 def in_thick_slices(crop: np.ndarray, thickness: float, slope: float, rng: np.random.Generator) -> np.ndarray:

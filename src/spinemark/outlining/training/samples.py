@@ -21,7 +21,7 @@ from spinemark.outlining.training.fractures import SimulatedFracture
 _CONTEXT_PER_CROP = 1.5
 """How much more than its crop is kept around a body, to leave room for rotations and warps."""
 _UNIT_SLAB_CORNERS = np.array(list(itertools.product((-1, 1), (-1, 1), (-0.3, 0.3))))
-_NODE_PROBABILITY, _CEMENT_PROBABILITY, _THICK_PROBABILITY = 0.2, 0.15, 0.4
+_SCHMORL_NODE_PROBABILITY, _CEMENT_PROBABILITY, _THICK_SLICES_PROBABILITY = 0.2, 0.15, 0.4
 _THICKNESS_RANGE_MM = (3.0, 6.0)
 _MAX_THICKNESS_PIXELS = 0.33 * layout.PIXELS_PER_GAP
 """A little more than the thickest slices in which a body is outlined."""
@@ -69,12 +69,12 @@ class OutlineSampler:
         pixels = layout.crop_pixels().copy()
         in_body = pixels[0, ..., :2] @ rotation + shift
         sources = fracture.inverse_warp(in_body)
-        if plane is layout.SAGITTAL and rng.random() < _NODE_PROBABILITY:
+        if plane is layout.SAGITTAL and rng.random() < _SCHMORL_NODE_PROBABILITY:
             sources = distractors.with_schmorl_node(sources, points, rng)
         pixels[..., :2] = sources
         crop = slab_at(scan, center_lps + pixels @ steps)
 
-        is_thick = scan.modality is Modality.CT and rng.random() < _THICK_PROBABILITY
+        is_thick = scan.modality is Modality.CT and rng.random() < _THICK_SLICES_PROBABILITY
         if scan.modality is Modality.CT:
             if rng.random() < 0.6:
                 crop = appearance.with_random_bone_density(crop, rng, np.percentile(crop, 97))

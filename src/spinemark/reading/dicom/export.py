@@ -27,7 +27,7 @@ from spinemark.reading.dicom.stations import find_stations
 from spinemark.reading.dicom.study import study_images
 from spinemark.reading.folders import File
 from spinemark.reading.limits import MAX_DICOM_HEADER_BYTES, check_grid, check_inflation
-from spinemark.reading.modality import describe_modality
+from spinemark.reading.modality_codes import describe_modality
 from spinemark.reading.names import VOLUME_SUFFIXES, has_suffix
 from spinemark.reading.stitching import STATION_SEPARATOR, stitch_stations
 from spinemark.reading.volume import Volume

@@ -11,7 +11,7 @@ import numpy as np
 from spinemark.core.scan import Modality
 from spinemark.reading.dicom.geometry import grid_of, has_gap
 from spinemark.reading.dicom.stacks import Stack
-from spinemark.reading.modality import describe_modality
+from spinemark.reading.modality_codes import describe_modality
 
 _PLANES = ("sagittal", "coronal", "axial")
 _MIN_CT_SLICES = 3

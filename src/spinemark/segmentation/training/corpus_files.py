@@ -1,4 +1,4 @@
-"""Writing made or model-labelled cases as the files of a manifest for `train segment`."""
+"""Writing simulated or model-labelled cases as the files of a manifest for `train segment`."""
 
 import csv
 import json
@@ -10,12 +10,12 @@ from pathlib import Path
 import nibabel
 import numpy as np
 
-from spinemark.core.scan import Grid, Scan
+from spinemark.core.masks import PART_VALUES
+from spinemark.core.scan import LPS_TO_RAS, Grid, Scan
 from spinemark.geometry.frames import VertebralFrame
 from spinemark.reading.manifest import Entry
 from spinemark.segmentation.reference import DISC_OFFSET, Reference, Tissue
 
-_PART_VALUES = {Tissue.BODY: 50, Tissue.POSTERIOR: 41, Tissue.CANAL: 61, Tissue.DISC: 100}
 _COLUMNS = (
     *("case", "patient", "modality", "split", "image", "labels", "mask", "parts", "classes"),
     *("weight", "source", "licence", "labelled_by"),
@@ -26,7 +26,8 @@ def with_reference(entry: Entry, reference: Reference, folder: Path) -> Entry:
     """Write a reference into `folder` as a mask and its parts. Returns the row that names them."""
     mask = reference.owners + np.uint8(DISC_OFFSET) * (reference.tissues == Tissue.DISC)
     values = np.zeros(Tissue.ANYTHING + 1, np.uint8)
-    values[list(_PART_VALUES)] = list(_PART_VALUES.values())
+    for part, value in PART_VALUES.items():
+        values[Tissue[part.name]] = value
     return replace(
         entry,
         mask=write_nifti(mask, reference.grid, folder / f"{entry.case}_mask.nii.gz"),
@@ -36,7 +37,7 @@ def with_reference(entry: Entry, reference: Reference, folder: Path) -> Entry:
 
 
 def with_scan(entry: Entry, scan: Scan, frames: Mapping[str, VertebralFrame], folder: Path) -> Entry:
-    """Write a made scan and its levels' centres into `folder`. Returns the row that names them."""
+    """Write a simulated scan and its centres into `folder`. Returns the row that names them."""
     return replace(
         entry,
         image=write_nifti(scan.voxels, scan.grid, folder / f"{entry.case}.nii.gz"),
@@ -68,5 +69,5 @@ def write_manifest(entries: Sequence[Entry], path: Path) -> None:
 
 def write_nifti(voxels: np.ndarray, grid: Grid, path: Path) -> Path:
     """Write an image, and return its path."""
-    nibabel.Nifti1Image(voxels, np.diag([-1, -1, 1, 1]) @ grid.voxel_to_lps).to_filename(path)
+    nibabel.Nifti1Image(voxels, LPS_TO_RAS @ grid.voxel_to_lps).to_filename(path)
     return path

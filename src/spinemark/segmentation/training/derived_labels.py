@@ -20,7 +20,7 @@ FINE_MM = 1.0
 """The spacing of the grid on which labels are derived. The functions below count voxels as millimetres."""
 _MARGIN_MM = 40.0
 """Around the labelled vertebrae: as far as a training crop reaches beyond them."""
-_BALL_SHARE = 0.7
+_BALL_FRACTION = 0.7
 """Of the largest ball that fits in the body. A ball of this size is too large for the pedicles."""
 _RIM_MM = 2.5
 """How far the rims of the endplates reach beyond the body's waist."""
@@ -45,21 +45,21 @@ def on_fine_grid(reference: Reference) -> Reference:
         np.array([points.min(axis=0) - _MARGIN_MM, points.max(axis=0) + _MARGIN_MM]), FINE_MM
     )
 
-    # Each label's indicator is smoothed and interpolated, and the largest share wins.
+    # Each label's indicator is smoothed and interpolated, and the largest fraction wins.
     fine, best, total = np.zeros(grid.shape, np.uint16), *np.zeros((2, *grid.shape), np.float32)
     smoothing = np.maximum(0.4 * FINE_MM / reference.grid.spacing_mm, 0.35)
     for code, box in boxes.items():
         source = grown(box, 2, codes.shape)
         target = box_around(grid, corners[code])
-        share = ndimage.gaussian_filter((codes[source] == code).astype(np.float32), smoothing)
+        fraction = ndimage.gaussian_filter((codes[source] == code).astype(np.float32), smoothing)
         to_source = np.linalg.inv(box_grid(reference.grid, source).voxel_to_lps)
         to_source = to_source @ box_grid(grid, target).voxel_to_lps
-        share = ndimage.affine_transform(
-            share, to_source, output_shape=fine[target].shape, order=1, mode="nearest"
+        fraction = ndimage.affine_transform(
+            fraction, to_source, output_shape=fine[target].shape, order=1, mode="nearest"
         )
-        fine[target][share > best[target]] = code
-        best[target] = np.maximum(best[target], share)
-        total[target] += share
+        fine[target][fraction > best[target]] = code
+        best[target] = np.maximum(best[target], fraction)
+        total[target] += fraction
     fine[total < 0.5] = Tissue.BACKGROUND
     return Reference(grid, (fine >> 8).astype(np.uint8), fine.astype(np.uint8))
 
@@ -91,22 +91,22 @@ def _split_vertebra(reference: Reference, level: str, frame: VertebralFrame, box
     bone = (reference.owners[box] == VERSE_NUMBERS[level]) & (reference.tissues[box] == Tissue.VERTEBRA)
     if not bone.any():
         return
-    places = frame.size_mm * frame.from_lps(box_grid(reference.grid, box).to_lps(np.argwhere(bone)))
-    _, back, left = places.T
+    positions = frame.size_mm * frame.from_lps(box_grid(reference.grid, box).to_lps(np.argwhere(bone)))
+    _, posterior, left = positions.T
     if level == "C1":  # The atlas has no body. Its anterior arch stands in for one.
-        is_body = (back < 0) & (np.abs(left) < _ANTERIOR_ARCH_HALF_WIDTH_MM)
+        is_body = (posterior < 0) & (np.abs(left) < _ANTERIOR_ARCH_HALF_WIDTH_MM)
     else:
         depth = ndimage.distance_transform_edt(ndimage.binary_closing(bone) | bone)
-        distances = np.linalg.norm(places, axis=1)
+        distances = np.linalg.norm(positions, axis=1)
         is_central = distances <= distances.min() + 0.3 * frame.size_mm
-        radius = _BALL_SHARE * depth[bone][is_central].max()
+        radius = _BALL_FRACTION * depth[bone][is_central].max()
         cores = ndimage.label(depth >= radius)[0][bone]
         core = cores == np.bincount(cores[is_central & (cores > 0)]).argmax()
         if level in CERVICAL:  # The core may run on into the lateral masses, which are as thick as the body.
-            core &= np.hypot(back, left) <= distances.min() + 0.55 * frame.size_mm
-        footprint = spatial.KDTree(np.unique(np.rint(places[core, 1:]), axis=0))
-        beyond = footprint.query(places[:, 1:])[0] - radius
-        is_osteophyte = (back < 0) & (beyond < 0.5 * frame.size_mm) & (level not in CERVICAL)
+            core &= np.hypot(posterior, left) <= distances.min() + 0.55 * frame.size_mm
+        footprint = spatial.KDTree(np.unique(np.rint(positions[core, 1:]), axis=0))
+        beyond = footprint.query(positions[:, 1:])[0] - radius
+        is_osteophyte = (posterior < 0) & (beyond < 0.5 * frame.size_mm) & (level not in CERVICAL)
         is_body = (beyond < _RIM_MM) | is_osteophyte
     reference.tissues[box][bone] = np.where(is_body, Tissue.BODY, Tissue.POSTERIOR)
 
@@ -133,7 +133,7 @@ def _add_disc(reference: Reference, upper: str, lower: str, frames: Mapping[str,
 
 
 def _add_canal(reference: Reference, frames: Mapping[str, VertebralFrame], boxes: Mapping[str, Box]) -> None:
-    """Cast rays from the canal's axis to the bone. Where they escape, the wall nearby is carried on."""
+    """Cast rays from the canal's axis to the bone. Where they miss it, the nearby wall is continued."""
     foramina = [_foramen_center(reference, level, frame, boxes[level]) for level, frame in frames.items()]
     centers = np.array([center for center in foramina if center is not None])
     if len(centers) < 2:
@@ -169,8 +169,10 @@ def _add_canal(reference: Reference, frames: Mapping[str, VertebralFrame], boxes
     free_lps = box_grid(reference.grid, box).to_lps(free)
     distances, sections = spatial.KDTree(points).query(free_lps, distance_upper_bound=reach)
     near = (sections > 0) & (sections < len(arcs) - 1)
-    back, left = np.einsum("nij,nj->in", axes[sections[near], 1:], free_lps[near] - points[sections[near]])
-    ray = np.rint(np.arctan2(left, back) / (2 * np.pi) * _CANAL_RAYS).astype(int) % _CANAL_RAYS
+    posterior, left = np.einsum(
+        "nij,nj->in", axes[sections[near], 1:], free_lps[near] - points[sections[near]]
+    )
+    ray = np.rint(np.arctan2(left, posterior) / (2 * np.pi) * _CANAL_RAYS).astype(int) % _CANAL_RAYS
     canal = tuple(free[near][distances[near] < radii[sections[near], ray]].T)
     reference.owners[box][canal], reference.tissues[box][canal] = UNLISTED, Tissue.CANAL
 
@@ -178,13 +180,13 @@ def _add_canal(reference: Reference, frames: Mapping[str, VertebralFrame], boxes
 def _foramen_center(reference: Reference, level: str, frame: VertebralFrame, box: Box) -> np.ndarray | None:
     """The middle of the hole that is seen through the vertebra from above, or None if its ring is open."""
     bone = (reference.owners[box] == VERSE_NUMBERS[level]) & (reference.tissues[box] != Tissue.DISC)
-    places = frame.size_mm * frame.from_lps(box_grid(reference.grid, box).to_lps(np.argwhere(bone)))
+    positions = frame.size_mm * frame.from_lps(box_grid(reference.grid, box).to_lps(np.argwhere(bone)))
     reach = 100
     edges = np.arange(-reach, reach + 1)
-    shadow = np.histogram2d(places[:, 1], places[:, 2], (edges, edges))[0] > 0
-    shadow[reach - 8 : reach + 6, reach - 12 : reach + 12] = True  # In the atlas, the dens.
-    shadow = ndimage.binary_closing(shadow, iterations=2)
-    holes, count = ndimage.label(ndimage.binary_fill_holes(shadow) & ~shadow)
+    projection = np.histogram2d(positions[:, 1], positions[:, 2], (edges, edges))[0] > 0
+    projection[reach - 8 : reach + 6, reach - 12 : reach + 12] = True  # In the atlas, the dens.
+    projection = ndimage.binary_closing(projection, iterations=2)
+    holes, count = ndimage.label(ndimage.binary_fill_holes(projection) & ~projection)
     areas = np.bincount(holes.ravel(), minlength=2)[1:]
     if not count or areas.max() < _SMALLEST_FORAMEN_MM2:
         return None

@@ -14,7 +14,7 @@ from spinemark.segmentation.training.mr_samples import MrSampler
 from spinemark.segmentation.training.networks import CtSegmenterNet, MrSegmenterNet
 
 _FINE_TUNING_RATE = 2.5e-3
-"""Near the first rate. Each later round brings new kinds of scans, and has much to learn."""
+"""Nearly the rate of training from scratch, because new kinds of scans leave much to learn."""
 _FROZEN_NORM_SHARE = 0.25
 STAGES = {
     Modality.CT: Stage(

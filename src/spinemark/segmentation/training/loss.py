@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from spinemark.networks.training.trainer import Batch
 from spinemark.segmentation.layout import Label
 from spinemark.segmentation.reference import ANY_OWNER, Reference, Tissue
 
@@ -18,6 +19,8 @@ _DICE_GROUPS = {
 }
 """The structures whose Dice is part of the loss, with their weights."""
 _CROSS_ENTROPY_WEIGHT = 3.0
+_DICE_SMOOTHING_VOXELS = 100
+"""It gives a structure that is rightly absent from a crop a Dice of 1."""
 
 _ALLOWS = torch.tensor([[target >> label & 1 for target in range(UNKNOWN + 1)] for label in Label]).float()
 _MEMBERS = torch.tensor([[label in group for label in Label] for group in _DICE_GROUPS]).float()
@@ -51,7 +54,7 @@ def target_table(vertebra: int) -> np.ndarray:
     return np.sum([is_allowed << label for label, is_allowed in allowed.items()], axis=0).astype(np.uint8)
 
 
-def segmentation_loss(outputs: tuple[Tensor, ...], batch: dict[str, Tensor]) -> Tensor:
+def segmentation_loss(outputs: tuple[Tensor, ...], batch: Batch) -> Tensor:
     """Cross-entropy of the allowed labels together, plus soft Dice over the voxels that a target decides."""
     targets = batch["target"].long().flatten()
     probabilities = outputs[0].transpose(0, 1).contiguous().view(len(Label), -1).softmax(dim=0)
@@ -68,6 +71,6 @@ def segmentation_loss(outputs: tuple[Tensor, ...], batch: dict[str, Tensor]) -> 
     is_outside = ((members @ allows) == 0)[:, None]
     overlap = (predicted * is_inside).sum(dim=2)
     total = overlap + (predicted * is_outside).sum(dim=2) + (counts * is_inside).sum(dim=2)
-    dice = (2 * overlap + 100) / (total + 100)
+    dice = (2 * overlap + _DICE_SMOOTHING_VOXELS) / (total + _DICE_SMOOTHING_VOXELS)
     weights = torch.tensor(list(_DICE_GROUPS.values())).to(dice)
     return _CROSS_ENTROPY_WEIGHT * cross_entropy + weights @ (1 - dice).mean(dim=1)

@@ -1,4 +1,4 @@
-"""Training samples for the MR segmenter: other patients, sequences, slice thicknesses and stack widths."""
+"""Training samples for the MR segmenter: random anatomy, sequences, slice thicknesses and stack widths."""
 
 from collections.abc import Sequence
 
@@ -6,6 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from spinemark.cases import Case, appearance
+from spinemark.networks.training.sampling import Example
 from spinemark.segmentation import layout
 from spinemark.segmentation.crops import slice_offsets_mm
 from spinemark.segmentation.reference import Tissue
@@ -13,40 +14,40 @@ from spinemark.segmentation.training.loss import UNKNOWN, tissues_of
 from spinemark.segmentation.training.pool import VertebraPool
 from spinemark.segmentation.training.warps import sample_spine, smooth_noise, warped_points
 
-SLICES_A_SAMPLE = 20
-"""A sample is as many crops, one after another, as it takes to fill so many slices."""
-_SINGLE_SLICE_CHANCE = 0.25
-_PART_OF_STACK_CHANCE = 0.3
-_THICK_SLICES_CHANCE = 0.3
-_CUT_CHANCE = 0.1
+_SLICES_PER_SAMPLE = 20
+"""Crops are concatenated until they fill this many slices, so that all samples have one shape."""
+_SINGLE_SLICE_PROBABILITY = 0.25
+_PART_OF_STACK_PROBABILITY = 0.3
+_THICK_SLICES_PROBABILITY = 0.3
+_TRUNCATION_PROBABILITY = 0.1
 
 
 class MrSampler:
-    """Makes the network's `input` and `target` afresh on every call."""
+    """A `Sampler` of augmented crops around the vertebrae that have masks."""
 
     def __init__(self, cases: Sequence[Case]) -> None:
         self._pool = VertebraPool(cases)
 
-    def __call__(self, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        inputs, targets, room = [], [], SLICES_A_SAMPLE
-        while room:
-            channels, target = self._crop(room, rng)
+    def __call__(self, rng: np.random.Generator) -> Example:
+        inputs, targets, slices_left = [], [], _SLICES_PER_SAMPLE
+        while slices_left:
+            channels, target = self._crop(slices_left, rng)
             inputs.append(channels)
             targets.append(target)
-            room -= len(target)
+            slices_left -= len(target)
         return {
             "input": np.concatenate(inputs),
             "target": layout.packed(np.concatenate(targets), layout.MR_CELL),
         }
 
-    def _crop(self, most_slices: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    def _crop(self, max_slices: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         vertebra = self._pool.draw(rng)
         stack = vertebra.spine.scan.grid
         frame = vertebra.frame
         offsets_mm = slice_offsets_mm(frame, stack)
-        thicken = len(offsets_mm) > 2 and stack.spacing_mm[0] < 3 and rng.random() < _THICK_SLICES_CHANCE
+        thicken = len(offsets_mm) > 2 and stack.spacing_mm[0] < 3 and rng.random() < _THICK_SLICES_PROBABILITY
         stride = 2 if thicken else 1
-        offsets_mm = _some_slices(offsets_mm, most_slices, stride, rng)[:: rng.choice([-1, 1])]
+        offsets_mm = _random_slices(offsets_mm, max_slices, stride, rng)[:: rng.choice([-1, 1])]
 
         step_mm = layout.mr_spacing_mm(frame.size_mm)
         plane_mm = (
@@ -55,13 +56,13 @@ class MrSampler:
         )
         points = warped_points([*plane_mm, offsets_mm], frame, rng, in_plane=True)
         values, codes, in_view = sample_spine(vertebra.spine, points.permute(0, 3, 1, 2))
-        values = _other_contrast(values, tissues_of(codes), rng)
+        values = _with_random_contrast(values, tissues_of(codes), rng)
         if thicken:
             values = ndimage.convolve1d(values, (0.25, 0.5, 0.25), axis=0, mode="nearest")
         kept = slice(min(stride // 2, len(values) - 1), None, stride)
-        values, codes, in_view = _scanned(values[kept], rng), codes[kept], in_view[kept]
-        if rng.random() < _CUT_CHANCE:
-            in_view = in_view & _before_edge(rng)
+        values, codes, in_view = _with_random_acquisition(values[kept], rng), codes[kept], in_view[kept]
+        if rng.random() < _TRUNCATION_PROBABILITY:
+            in_view = in_view & _random_field_of_view(rng)
 
         # The detector places a centre within the slices that it has, and to a millimetre or two across them.
         offsets_mm = offsets_mm[kept] * (-1 if offsets_mm[0] > offsets_mm[-1] else 1)
@@ -71,27 +72,29 @@ class MrSampler:
         return layout.mr_input(values, in_view, offsets_mm), target
 
 
-def _before_edge(rng: np.random.Generator) -> np.ndarray:
+def _random_field_of_view(rng: np.random.Generator) -> np.ndarray:
     """What remains in view of a slice when the image ends above or below the body's centre."""
     rows, columns = np.indices(layout.MR_PLANE_SHAPE) - layout.MR_CENTER[:, None, None]
     return rng.choice([-1, 1]) * rows + rng.normal(0, 0.25) * columns < rng.uniform(0, 20)
 
 
-def _some_slices(offsets_mm: np.ndarray, most: int, stride: int, rng: np.random.Generator) -> np.ndarray:
+def _random_slices(
+    offsets_mm: np.ndarray, max_count: int, stride: int, rng: np.random.Generator
+) -> np.ndarray:
     """All the slices, a run of them or one, about the midline. Every `stride`th of them will be kept."""
-    chance, count = rng.random(), len(offsets_mm)
-    if chance < _SINGLE_SLICE_CHANCE:
+    draw, count = rng.random(), len(offsets_mm)
+    if draw < _SINGLE_SLICE_PROBABILITY:
         count = min(count, stride)
-    elif chance < _SINGLE_SLICE_CHANCE + _PART_OF_STACK_CHANCE:
+    elif draw < _SINGLE_SLICE_PROBABILITY + _PART_OF_STACK_PROBABILITY:
         count = int(rng.integers(count // 2, count)) + 1
-    count = min(count, most * stride)
+    count = min(count, max_count * stride)
     middle = np.abs(offsets_mm - rng.normal(0, 4)).argmin()
     first = np.clip(middle - count // 2, 0, len(offsets_mm) - count)
     return offsets_mm[first : first + count]
 
 
-def _other_contrast(values: np.ndarray, tissues: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Another sequence, in which marrow, discs and fluid change apart from each other, and marrow lesions."""
+def _with_random_contrast(values: np.ndarray, tissues: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Simulate another sequence, changing marrow, discs and fluid independently, and add marrow lesions."""
     values = values / np.float32(max(np.percentile(values[:, ::3, ::3], 98), 1e-6))
     is_bone = (tissues == Tissue.BODY) | (tissues == Tissue.POSTERIOR)
     log_gain = np.zeros(values.shape, np.float32)
@@ -109,7 +112,8 @@ def _other_contrast(values: np.ndarray, tissues: np.ndarray, rng: np.random.Gene
     return np.maximum(values, 0) ** np.float32(np.exp(rng.normal(0, 0.2)))
 
 
-def _scanned(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _with_random_acquisition(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Add a bias field, noise and sometimes a metal artefact, and change the sharpness."""
     values = appearance.with_bias_field(values, rng, rng.uniform(0, 0.4))
     if rng.random() < 0.04:  # The signal void around metal.
         values = values * np.clip(3 - 2 * smooth_noise(values.shape, np.array([3, 16, 16]), rng), 0, 1)

@@ -41,16 +41,16 @@ class CtSegmenterNet(nn.Module):
 
     def _forward_by_planes(self, crop: Tensor) -> Tensor:
         """The same for one crop, in the form that ONNX Runtime runs fastest."""
-        fine = planar.through(self.fine, planar.through(self.stem, crop[0].transpose(0, 1)))
-        middle = planar.through(self.to_middle, fine) + self.position()[0].transpose(0, 1)
-        middle = planar.through(self.middle, middle)
-        middle = planar.merged(self.up_middle, planar.through(self.coarse, middle), middle)
-        logits = planar.through(self.head, planar.merged(self.up_fine, middle, fine))
+        fine = planar.run_layer(self.fine, planar.run_layer(self.stem, crop[0].transpose(0, 1)))
+        middle = planar.run_layer(self.to_middle, fine) + self.position()[0].transpose(0, 1)
+        middle = planar.run_layer(self.middle, middle)
+        middle = planar.run_up_block(self.up_middle, planar.run_layer(self.coarse, middle), middle)
+        logits = planar.run_layer(self.head, planar.run_up_block(self.up_fine, middle, fine))
         return logits.transpose(0, 1).unflatten(0, (_LABELS, 8))[None]
 
 
 class MrSegmenterNet(nn.Module):
-    """A 2D U-Net over the slices of a crop, whose layers also hear from the neighbouring slices.
+    """A 2D U-Net over the slices of a crop, whose blocks also take features from the adjacent slices.
 
     It takes any number of slices, down to one.
     """
@@ -72,7 +72,7 @@ class MrSegmenterNet(nn.Module):
 
     def forward(self, crops: Tensor) -> tuple[Tensor, ...]:
         slices = crops.flatten(0, 1)
-        links = slices[:, 3:, :1, :1]
+        links = slices[:, 3:, :1, :1]  # Whether each slice has a previous and a next one in its crop.
         fine = self.fine(slices[:, :3])
         middle = self.to_middle(fine) + self.position()
         for block in self.middle:
@@ -86,7 +86,7 @@ class MrSegmenterNet(nn.Module):
 
 
 class _AcrossSlices(nn.Module):
-    """A residual block that first adds what the two neighbouring slices show at the same place."""
+    """A residual block that first adds the features of the two adjacent slices at the same position."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()

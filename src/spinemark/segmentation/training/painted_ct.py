@@ -1,4 +1,4 @@
-"""A CT painted from a mask that has no image, which lends the network the shapes of more spines."""
+"""Simulating a CT from a mask that has no image, so that the network sees the shapes of more spines."""
 
 from collections.abc import Mapping
 
@@ -34,18 +34,14 @@ def painted_ct(
         reference: Bodies, posterior elements, discs and canal, at about 1 mm.
         organs: Labels on the same grid for what surrounds the spine. All 0 if nothing is known.
         organ_names: The name of each value in `organs`, which says how it is painted.
-        rng: The source of chance.
+        rng: The random generator.
     """
     shape, tissues = reference.grid.shape, reference.tissues
     is_vertebra = reference.where(Tissue.VERTEBRA)
-    from_spine = ndimage.distance_transform_edt((tissues == Tissue.BACKGROUND)[::2, ::2, ::2], sampling=2)
-    from_spine = np.kron(from_spine.astype(np.float32), np.ones((2, 2, 2), np.float32))[
-        tuple(map(slice, shape))
-    ]
 
     muscle, fat = rng.uniform(25, 65), rng.uniform(-115, -70)
-    fat_share = np.clip(2 * smooth_noise(shape, np.array([7, 7, 22]), rng) - rng.uniform(-0.5, 1.5), 0, 1)
-    hu = np.float32(muscle) + np.float32(fat - muscle) * fat_share
+    fat_fraction = np.clip(2 * smooth_noise(shape, np.array([7, 7, 22]), rng) - rng.uniform(-0.5, 1.5), 0, 1)
+    hu = np.float32(muscle) + np.float32(fat - muscle) * fat_fraction
     is_other_bone = np.zeros(shape, bool)
     blood = rng.choice([45, rng.uniform(100, 400)])
     for value in np.unique(organs[organs > 0]).tolist():
@@ -58,11 +54,11 @@ def painted_ct(
             hu[organ] = blood * rng.uniform(0.7, 1)
         elif "skin" not in name:
             hu[organ] += 0.7 * (muscle + rng.uniform(-15, 30) - hu[organ])
-    if (
-        not organs.any()
-    ):  # Stand-ins for lungs, ribs and vessels, so that not all that is bright is a vertebra.
-        hu[(smooth_noise(shape, 45, rng) > 0.9) & (from_spine > 4)] = -800
-        is_other_bone = (smooth_noise(shape, np.array([20, 12, 9]), rng) > 1.6) & (from_spine > 2)
+    if not organs.any():
+        # Stand-ins for lungs, ribs and vessels, so that not everything bright is a vertebra.
+        from_spine_mm = _distance_from_spine_mm(tissues)
+        hu[(smooth_noise(shape, 45, rng) > 0.9) & (from_spine_mm > 4)] = -800
+        is_other_bone = (smooth_noise(shape, np.array([20, 12, 9]), rng) > 1.6) & (from_spine_mm > 2)
     hu[tissues == Tissue.CANAL] += 0.85 * (rng.uniform(10, 45) - hu[tissues == Tissue.CANAL])
     hu[tissues == Tissue.DISC] = rng.uniform(55, 115)
 
@@ -77,6 +73,13 @@ def painted_ct(
     )
 
 
+def _distance_from_spine_mm(tissues: np.ndarray) -> np.ndarray:
+    """The distance transform of the background, computed at half resolution for speed."""
+    coarse = ndimage.distance_transform_edt((tissues == Tissue.BACKGROUND)[::2, ::2, ::2], sampling=2)
+    doubled = np.kron(coarse.astype(np.float32), np.ones((2, 2, 2), np.float32))
+    return doubled[tuple(map(slice, tissues.shape))]
+
+
 def _bone_hu(bones: np.ndarray, is_body: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Marrow within a cortex that is thin around the body and thick in the arch, with a gap at joints."""
     shape = bones.shape
@@ -84,15 +87,15 @@ def _bone_hu(bones: np.ndarray, is_body: np.ndarray, rng: np.random.Generator) -
     lowest_nearby = ndimage.minimum_filter(np.where(bones > 0, bones, 255), 2)
     in_joint = highest_nearby != lowest_nearby
     depth_mm = ndimage.distance_transform_edt((bones > 0) & ~in_joint).astype(np.float32) - 1
-    body_share = ndimage.uniform_filter(ndimage.maximum_filter(is_body, 3).astype(np.float32), 5)
+    body_fraction = ndimage.uniform_filter(ndimage.maximum_filter(is_body, 3).astype(np.float32), 5)
 
     marrow = rng.uniform(70, 280)
-    marrow_hu = marrow * (1.3 - 0.3 * body_share) * (1 + 0.15 * smooth_noise(shape, 9, rng))
+    marrow_hu = marrow * (1.3 - 0.3 * body_fraction) * (1 + 0.15 * smooth_noise(shape, 9, rng))
     marrow_hu += rng.uniform(15, 45) * smooth_noise(shape, 2, rng)
-    cortex_hu = rng.uniform(400, 850) * (1 - rng.uniform(0.35, 0.65) * body_share)
+    cortex_hu = rng.uniform(400, 850) * (1 - rng.uniform(0.35, 0.65) * body_fraction)
     cortex_hu *= np.exp(0.3 * smooth_noise(shape, 8, rng))
     thickness_mm = (
-        rng.uniform(0.8, 1.5) * (1.3 - 0.6 * body_share) * np.exp(0.3 * smooth_noise(shape, 12, rng))
+        rng.uniform(0.8, 1.5) * (1.3 - 0.6 * body_fraction) * np.exp(0.3 * smooth_noise(shape, 12, rng))
     )
     return np.where(
         in_joint, 0.6 * marrow_hu + 60, marrow_hu + cortex_hu * np.exp(-((depth_mm / thickness_mm) ** 2))

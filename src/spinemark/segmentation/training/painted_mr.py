@@ -1,6 +1,6 @@
-"""A CT and its masks, repainted as a sagittal MR stack.
+"""Simulating a sagittal MR stack from a CT and its masks.
 
-No MR with masks shows the neck, the chest or the lateral parts of the arch, and these lend their shapes.
+No MR with masks shows the neck, the chest or the lateral parts of the arch, so CT supplies those shapes.
 """
 
 import numpy as np
@@ -20,7 +20,7 @@ _SEQUENCES = {
     "STIR": (0.2, 0.22, 0.2, 1.0, 0.42, 0.6, 0.17),
 }
 """The usual signal of each of those tissues, with 1 for the brightest."""
-_SEQUENCE_CHANCES = (0.55, 0.3, 0.15)
+_SEQUENCE_PROBABILITIES = (0.55, 0.3, 0.15)
 _CORTEX = 0.05
 _CORD_RADIUS_MM = 3.6
 
@@ -31,13 +31,13 @@ def painted_mr(ct: Scan, reference: Reference, rng: np.random.Generator) -> tupl
     Args:
         ct: The scan.
         reference: Its bodies, posterior elements, discs and bony canal, on an upright grid of 1 mm.
-        rng: The source of chance.
+        rng: The random generator.
 
     Returns:
         The stack, and its reference. As in MR data sets, the canal there is the thecal sac.
     """
     shape, tissues = reference.grid.shape, reference.tissues.copy()
-    sequence = list(_SEQUENCES.values())[rng.choice(len(_SEQUENCES), p=_SEQUENCE_CHANCES)]
+    sequence = list(_SEQUENCES.values())[rng.choice(len(_SEQUENCES), p=_SEQUENCE_PROBABILITIES)]
     signal = {
         tissue: float(value * np.exp(rng.normal(0, 0.18)))
         for tissue, value in zip(_TISSUES, sequence, strict=True)
@@ -45,24 +45,14 @@ def painted_mr(ct: Scan, reference: Reference, rng: np.random.Generator) -> tupl
     hu = resampled(ct, reference.grid).voxels
     is_bone, is_disc = reference.where(Tissue.VERTEBRA), tissues == Tissue.DISC
 
-    knots = {-900: 0.01, -400: 0.05, -120: signal["fat"], -60: signal["fat"], 35: signal["muscle"]}
-    knots |= {
-        110: signal["muscle"],
-        160: 0.6 * signal["muscle"],
-        230: signal["marrow"],
-        420: 0.8 * signal["marrow"],
-        800: _CORTEX,
-    }
-    streaks = 22 * smooth_noise(shape, np.array([4, 2.5, 9]), rng)
-    voxels = np.asarray(np.interp(hu + streaks, list(knots), list(knots.values())), np.float32)
+    voxels = _signal_from_hu(hu, signal, rng)
 
     # The CT's blur makes a halo around bone, where MR shows soft tissue and the cortex's dark line.
     halo = ndimage.maximum_filter(is_bone | is_disc, 5) & (hu > 60)
     patches = np.clip(smooth_noise(shape, 6, rng), 0, 1)
     voxels[halo] = signal["muscle"] + (signal["fat"] - signal["muscle"]) * 0.6 * patches[halo]
-    voxels[tissues == Tissue.CANAL] = (signal["muscle"] + (signal["fat"] - signal["muscle"]) * patches)[
-        tissues == Tissue.CANAL
-    ]
+    is_canal = tissues == Tissue.CANAL
+    voxels[is_canal] = signal["muscle"] + (signal["fat"] - signal["muscle"]) * patches[is_canal]
     sac = _paint_thecal_sac(voxels, reference, signal, rng)
     cortex = ndimage.binary_dilation(is_bone | is_disc) & ~sac
     voxels[cortex] *= np.clip(0.3 + 0.25 * smooth_noise(shape, 9, rng)[cortex], 0.1, 1)
@@ -70,25 +60,46 @@ def painted_mr(ct: Scan, reference: Reference, rng: np.random.Generator) -> tupl
     marrow = signal["marrow"] * (1 + 0.08 * smooth_noise(shape, 10, rng) + 0.1 * smooth_noise(shape, 2, rng))
     dense_hu = max(float(np.percentile(hu[is_bone], 70)), 300)
     voxels[is_bone] = marrow[is_bone] * np.interp(hu[is_bone], (dense_hu, 2.2 * dense_hu), (1, 0.3))
-    is_endplate = (
-        is_disc
-        & ndimage.binary_dilation(is_bone, np.ones((1, 1, 3), bool))
-        & (smooth_noise(shape, 12, rng) > -0.3)
-    )
-    nucleus = np.clip(
-        4 * ndimage.gaussian_filter((is_disc | (tissues == Tissue.BODY)).astype(np.float32), (4, 4, 0)) - 3,
-        0,
-        1,
-    )
-    hydration = rng.uniform(0, 1.3, 256).astype(np.float32)[reference.owners[is_disc]]
-    voxels[is_disc] = (
-        signal["annulus"] + (signal["nucleus"] - signal["annulus"]) * nucleus[is_disc] * hydration
-    )
-    voxels[is_endplate] = _CORTEX
+    is_endplate = _paint_discs(voxels, reference, signal, rng)
 
-    tissues[(tissues == Tissue.CANAL) & ~sac | is_endplate] = Tissue.BACKGROUND
+    tissues[(is_canal & ~sac) | is_endplate] = Tissue.BACKGROUND
     owners = np.where(is_endplate, np.uint8(UNLISTED), reference.owners)
     return _as_slices(voxels, Reference(reference.grid, owners, tissues), ct, rng)
+
+
+def _signal_from_hu(hu: np.ndarray, signal: dict[str, float], rng: np.random.Generator) -> np.ndarray:
+    """Map air, fat, muscle, marrow and cortex to their signals. Noise streaks the muscle with fat."""
+    signal_by_hu = {
+        -900: 0.01,
+        -400: 0.05,
+        -120: signal["fat"],
+        -60: signal["fat"],
+        35: signal["muscle"],
+        110: signal["muscle"],
+        160: 0.6 * signal["muscle"],
+        230: signal["marrow"],
+        420: 0.8 * signal["marrow"],
+        800: _CORTEX,
+    }
+    streaks = 22 * smooth_noise(hu.shape, np.array([4, 2.5, 9]), rng)
+    return np.asarray(np.interp(hu + streaks, list(signal_by_hu), list(signal_by_hu.values())), np.float32)
+
+
+def _paint_discs(
+    voxels: np.ndarray, reference: Reference, signal: dict[str, float], rng: np.random.Generator
+) -> np.ndarray:
+    """Paint each disc's annulus, nucleus and dark endplates. Returns which voxels the endplates take."""
+    is_disc, is_body = reference.tissues == Tissue.DISC, reference.tissues == Tissue.BODY
+    touches_bone = ndimage.binary_dilation(reference.where(Tissue.VERTEBRA), np.ones((1, 1, 3), bool))
+    is_endplate = is_disc & touches_bone & (smooth_noise(voxels.shape, 12, rng) > -0.3)
+
+    # The nucleus lies where the column of bodies and discs is far from its sides.
+    centrality = ndimage.gaussian_filter((is_disc | is_body).astype(np.float32), (4, 4, 0))
+    nucleus = np.clip(4 * centrality - 3, 0, 1)[is_disc]
+    hydration = rng.uniform(0, 1.3, 256).astype(np.float32)[reference.owners[is_disc]]
+    voxels[is_disc] = signal["annulus"] + (signal["nucleus"] - signal["annulus"]) * nucleus * hydration
+    voxels[is_endplate] = _CORTEX
+    return is_endplate
 
 
 def _paint_thecal_sac(

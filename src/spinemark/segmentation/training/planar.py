@@ -10,10 +10,10 @@ from torch.nn import functional
 from spinemark.networks.training.layers import Residual, UpBlock
 
 
-def through(layer: nn.Module, planes: Tensor) -> Tensor:
-    """What a 3D layer, or a sequence of them, gives at inference for one volume."""
+def run_layer(layer: nn.Module, planes: Tensor) -> Tensor:
+    """Apply a 3D layer, or a sequence of them, to one volume in inference mode."""
     if isinstance(layer, nn.Conv3d):
-        return _convolved(layer, planes)
+        return _run_convolution(layer, planes)
     if isinstance(layer, nn.BatchNorm3d):
         return functional.batch_norm(
             planes, layer.running_mean, layer.running_var, layer.weight, layer.bias, eps=layer.eps
@@ -22,19 +22,19 @@ def through(layer: nn.Module, planes: Tensor) -> Tensor:
         return layer(planes)
     result = planes
     for inner in layer:
-        result = through(inner, result)
+        result = run_layer(inner, result)
     return planes + result if isinstance(layer, Residual) else result
 
 
-def merged(up: UpBlock, coarse: Tensor, fine: Tensor) -> Tensor:
-    """What a step up of the U-Net gives."""
-    doubled = functional.interpolate(through(up.narrow, coarse), scale_factor=2.0)
+def run_up_block(up: UpBlock, coarse: Tensor, fine: Tensor) -> Tensor:
+    """Apply a U-Net decoder stage to one volume."""
+    doubled = functional.interpolate(run_layer(up.narrow, coarse), scale_factor=2.0)
     pairs = fine.unflatten(0, (-1, 2)) + doubled[:, None]
-    return through(up.merge, pairs.flatten(0, 1))
+    return run_layer(up.merge, pairs.flatten(0, 1))
 
 
-def _convolved(layer: nn.Conv3d, planes: Tensor) -> Tensor:
-    """The planes that the kernel spans are stacked as channels."""
+def _run_convolution(layer: nn.Conv3d, planes: Tensor) -> Tensor:
+    """Apply a 3D convolution as a 2D one, by stacking the planes that its kernel spans as channels."""
     depth, stride, padding = layer.kernel_size[0], layer.stride[0], layer.padding[0]
     count = int(planes.shape[0]) // stride
     if depth == stride:

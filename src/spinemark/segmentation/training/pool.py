@@ -1,5 +1,6 @@
 """The labelled vertebrae that training samples are drawn from."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -28,6 +29,7 @@ from spinemark.segmentation.training.derived_labels import on_fine_grid, with_de
 from spinemark.segmentation.training.loss import target_table, voxel_codes
 
 _BODY_SURFACE_MM = 1.4
+"""How far, inward and outward, the surface of a mask of bodies alone is left unknown."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +43,8 @@ class LabelledSpine:
 
 @dataclass(frozen=True, eq=False)
 class PooledVertebra:
+    """A vertebra with a centre and a mask. `weight` is how often it is drawn, relative to 1."""
+
     spine: LabelledSpine
     level: str
     frame: VertebralFrame
@@ -58,10 +62,10 @@ class VertebraPool:
         if not self.vertebrae:
             raise LabelError("The segmenter learns from the manifest's mask column, and no row has a mask.")
         weights = np.array([vertebra.weight for vertebra in self.vertebrae])
-        self._chances = weights / weights.sum()
+        self._probabilities = weights / weights.sum()
 
     def draw(self, rng: np.random.Generator) -> PooledVertebra:
-        return self.vertebrae[rng.choice(len(self.vertebrae), p=self._chances)]
+        return self.vertebrae[rng.choice(len(self.vertebrae), p=self._probabilities)]
 
 
 def _vertebrae_of(case: Case) -> Iterator[PooledVertebra]:
@@ -78,12 +82,10 @@ def _vertebrae_of(case: Case) -> Iterator[PooledVertebra]:
         scan = coarsened(around(case.scan, reference.grid.corners_lps), layout.CT_WORKING_MM)
     else:
         scan = working_scan(case.scan)
-        if (
-            not (reference.tissues[reference.owners != ANY_OWNER] & Tissue.POSTERIOR).any()
-            and not case.entry.parts
-        ):
-            _loosen_bodies(reference)
-    _open_unlabelled_levels(reference, all_frames, frames, has_whole_canal=bool(case.entry.classes))
+        has_arches = (reference.tissues[reference.owners != ANY_OWNER] & Tissue.POSTERIOR).any()
+        if not has_arches and not case.entry.parts:
+            _mark_body_surfaces_unknown(reference)
+    _mark_unlabelled_levels_unknown(reference, all_frames, frames, has_whole_canal=bool(case.entry.classes))
 
     voxels = np.ascontiguousarray(scan.voxels)
     spine = LabelledSpine(
@@ -98,8 +100,8 @@ def _has_every_part(reference: Reference) -> bool:
     return bool(present[Tissue.DISC] and present[Tissue.CANAL] and not present[Tissue.VERTEBRA])
 
 
-def _loosen_bodies(reference: Reference) -> None:
-    """Leave each body's surface open: masks of bodies alone differ in whether they hold the cortex."""
+def _mark_body_surfaces_unknown(reference: Reference) -> None:
+    """Masks of vertebral bodies alone differ in whether they include the cortex, so allow anything there."""
     bodies = np.where(reference.tissues == Tissue.BODY, reference.owners, np.uint8(0))
     window = 2 * np.rint(_BODY_SURFACE_MM / reference.grid.spacing_mm).astype(int) + 1
     nearby = ndimage.maximum_filter(bodies, window)
@@ -107,7 +109,7 @@ def _loosen_bodies(reference: Reference) -> None:
     reference.owners[is_surface], reference.tissues[is_surface] = nearby[is_surface], Tissue.ANYTHING
 
 
-def _open_unlabelled_levels(
+def _mark_unlabelled_levels_unknown(
     reference: Reference,
     all_frames: dict[str, VertebralFrame],
     masked: dict[str, VertebralFrame],
@@ -120,29 +122,24 @@ def _open_unlabelled_levels(
     (first_level, first), *_ = masked.items()
     *_, (last_level, last) = masked.items()
     has_last_disc = (reference.tissues[reference.owners == VERSE_NUMBERS[last_level]] == Tissue.DISC).any()
-    opened = Tissue.VERTEBRA if has_whole_canal else Tissue.VERTEBRA | Tissue.CANAL
-    spans += [(last, 0.25, 3.0)] + [(first, -3.0, -0.25)] * (first_level != "C1")
+    possible = Tissue.VERTEBRA if has_whole_canal else Tissue.VERTEBRA | Tissue.CANAL
+    spans.append((last, 0.25, 3.0))
+    if first_level != "C1":
+        spans.append((first, -3.0, -0.25))
     for frame, top, bottom in spans:
-        corners = np.array(
-            [
-                (down, back, left)
-                for down in (top - 0.5, bottom + 1.2)
-                for back in (-35, 80)
-                for left in (-60, 60)
-            ]
-        )
+        corners = np.array(list(itertools.product((top - 0.5, bottom + 1.2), (-35, 80), (-60, 60))))
         corners[:, 0] *= frame.size_mm
         box = box_around(reference.grid, frame.center_lps + corners @ frame.axes)
         grid, tissues = box_grid(reference.grid, box), reference.tissues[box]
         frame_to_lps = np.eye(4)
         frame_to_lps[:3] = np.c_[frame.size_mm * frame.axes.T, frame.center_lps]
-        down, back, _ = index_fields(grid, Grid((1, 1, 1), frame_to_lps))
+        inferior, posterior, _ = index_fields(grid, Grid((1, 1, 1), frame_to_lps))
         is_free = tissues & Tissue.BACKGROUND > 0
-        is_level = is_free & (down > top) & (down < bottom)
-        tissues[is_level] |= np.uint8(opened)
-        tissues[is_level & (down > 1) if frame is last and has_last_disc else is_level] |= np.uint8(
-            Tissue.DISC
-        )
+        is_level = is_free & (inferior > top) & (inferior < bottom)
+        tissues[is_level] |= np.uint8(possible)
+        # The last vertebra's own disc is known if it has a mask.
+        may_be_disc = is_level & (inferior > 1) if frame is last and has_last_disc else is_level
+        tissues[may_be_disc] |= np.uint8(Tissue.DISC)
         # Articular processes reach a little higher than their body, and spinous processes much lower.
-        is_behind = is_free & (back > 0.5) & (down > top - 0.5) & (down < bottom + 1.2)
+        is_behind = is_free & (posterior > 0.5) & (inferior > top - 0.5) & (inferior < bottom + 1.2)
         tissues[is_behind] |= np.uint8(Tissue.POSTERIOR)

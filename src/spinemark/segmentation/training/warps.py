@@ -1,4 +1,4 @@
-"""Where a training crop's voxels are taken from: another pose, another shape, and sometimes a fracture."""
+"""Geometric augmentation of a training crop: a random pose, an elastic warp, and sometimes a fracture."""
 
 import numpy as np
 import torch
@@ -11,7 +11,7 @@ from spinemark.core.scan import Grid
 from spinemark.geometry.frames import VertebralFrame
 from spinemark.segmentation.training.pool import LabelledSpine
 
-_FRACTURE_CHANCE = 0.2
+_FRACTURE_PROBABILITY = 0.2
 _NODE_STEP = 3
 """The warp is worked out at about every third voxel, and interpolated between."""
 
@@ -22,52 +22,51 @@ def warped_points(
     """The points (3, a, b, c) in LPS mm from which to take a crop's voxels.
 
     Args:
-        steps_mm: The crop's evenly spaced offsets from the body's centre: footward, backward and leftward.
+        steps_mm: The crop's evenly spaced offsets from the body's centre: inferior, posterior and left.
         frame: The vertebra's true frame.
-        rng: The source of chance.
+        rng: The random generator.
         in_plane: Keep each voxel in its sagittal slice.
     """
     shape = [len(steps) for steps in steps_mm]
     nodes = [np.linspace(steps[0], steps[-1], -(-len(steps) // _NODE_STEP)) for steps in steps_mm]
-    places = np.stack(np.meshgrid(*nodes, indexing="ij"), axis=-1)
-    moves = np.array([1, 1, not in_plane])
+    positions = np.stack(np.meshgrid(*nodes, indexing="ij"), axis=-1)
+    free_axes = np.array([1, 1, not in_plane])
 
     tilt_degrees = rng.normal(0, 11 if rng.random() < 0.2 else 4.5, 3)
-    turn = views.rotation(tilt_degrees * (0, 0, 1) if in_plane else tilt_degrees)
-    stretch = np.exp(moves * (rng.normal(0, 0.05) + rng.normal(0, 0.06, 3)))
+    rotation = views.rotation(tilt_degrees * (0, 0, 1) if in_plane else tilt_degrees)
+    stretch = np.exp(free_axes * (rng.normal(0, 0.05) + rng.normal(0, 0.06, 3)))
     # Spinous processes differ most from patient to patient, in length and in slope.
-    behind = np.maximum(places[..., 1] - 0.9 * frame.size_mm, 0)
-    places = places + behind[..., None] * rng.normal(0, (0.13, 0.1, 0.05)) * moves
-    places = (places * stretch) @ turn + moves * rng.normal(
-        0, 0.08 if rng.random() < 0.2 else 0.04, 3
-    ) * frame.size_mm
+    behind = np.maximum(positions[..., 1] - 0.9 * frame.size_mm, 0)
+    positions = positions + behind[..., None] * rng.normal(0, (0.13, 0.1, 0.05)) * free_axes
+    center_error = rng.normal(0, 0.08 if rng.random() < 0.2 else 0.04, 3)
+    positions = (positions * stretch) @ rotation + free_axes * center_error * frame.size_mm
     for node_counts, deviation_mm in (((4, 4, 4), 1.6), ((8, 9, 9), 0.7)):
         counts = (*node_counts[:2], 1) if in_plane else node_counts
         field = _upsampled(
-            rng.normal(0, deviation_mm * rng.uniform(0.3, 1.3), (3, *counts)), places.shape[:3]
+            rng.normal(0, deviation_mm * rng.uniform(0.3, 1.3), (3, *counts)), positions.shape[:3]
         )
-        places += np.moveaxis(field.numpy(), 0, -1) * moves
-    if rng.random() < _FRACTURE_CHANCE:
-        places[..., 0] = _before_fracture(places, frame.size_mm, rng)
-    return _upsampled(np.moveaxis(frame.center_lps + places @ frame.axes, -1, 0), shape)
+        positions += np.moveaxis(field.numpy(), 0, -1) * free_axes
+    if rng.random() < _FRACTURE_PROBABILITY:
+        positions[..., 0] = _inferior_before_fracture(positions, frame.size_mm, rng)
+    return _upsampled(np.moveaxis(frame.center_lps + positions @ frame.axes, -1, 0), shape)
 
 
-def _before_fracture(places: np.ndarray, size_mm: float, rng: np.random.Generator) -> np.ndarray:
-    """The footward coordinate that each place had before this body, or a neighbour, collapsed."""
-    down, back, left = np.moveaxis(places, -1, 0) / size_mm
+def _inferior_before_fracture(positions: np.ndarray, size_mm: float, rng: np.random.Generator) -> np.ndarray:
+    """The inferior coordinate of each position before this vertebral body, or a neighbour, was fractured."""
+    inferior, posterior, left = np.moveaxis(positions, -1, 0) / size_mm
     middle = rng.choice([0, 0, 0, -0.85, 0.85])
     loss = rng.uniform(0.2, 0.65)
     # A wedge loses most in front and a biconcave body in the middle. The arch keeps its height.
-    wedge = np.interp(back, (-0.5, 0.5, 0.9), (1, rng.uniform(0.1, 0.8), 0))
-    dish = np.exp(-((back / 0.4) ** 2) - (left / 0.55) ** 2)
+    wedge = np.interp(posterior, (-0.5, 0.5, 0.9), (1, rng.uniform(0.1, 0.8), 0))
+    dish = np.exp(-((posterior / 0.4) ** 2) - (left / 0.55) ** 2)
     half_height = 0.4
     lost = loss * (wedge if rng.random() < 0.6 else dish)
-    within = np.clip((down - middle) / (half_height * (1 - lost)), -1, 1)
-    # Further off, the column has settled by the same distance throughout.
-    settled = np.clip((np.abs(down - middle) - half_height) / 0.8, 0, 1)
+    within = np.clip((inferior - middle) / (half_height * (1 - lost)), -1, 1)
+    # Further away, the spine has settled by the same distance throughout.
+    settled = np.clip((np.abs(inferior - middle) - half_height) / 0.8, 0, 1)
     shift = within * half_height * (lost + settled * (0.3 * loss - lost))
     own_shift = -np.sign(middle) * half_height * 0.4 * loss
-    return size_mm * (down + shift - own_shift)
+    return size_mm * (inferior + shift - own_shift)
 
 
 def _upsampled(field: np.ndarray, shape: tuple[int, ...] | list[int]) -> Tensor:

@@ -15,8 +15,8 @@ from spinemark.numbering.graph import whole_spines
 from spinemark.reading.masks import Mask
 
 
-def new_names(spine: Spine, labelling: Labelling, levels: list[str]) -> dict[str, str] | None:
-    """The result's name for each level of a mask.
+def corrected_levels(spine: Spine, labelling: Labelling, levels: list[str]) -> dict[str, str] | None:
+    """Map each level of a mask to the level that the result gives that vertebra.
 
     Args:
         spine: The result.
@@ -24,7 +24,7 @@ def new_names(spine: Spine, labelling: Labelling, levels: list[str]) -> dict[str
         levels: All the levels in the mask, head to foot.
 
     Returns:
-        The new name by the old. None unless the mask is certainly shifted, and agrees once it is renamed.
+        The new level by the old. None unless the mask is certainly shifted, and agrees once renumbered.
         It includes the levels just beyond the mask's ends, since a disc there may be numbered by them.
     """
     labels = labelling.vertebrae
@@ -45,19 +45,19 @@ def new_names(spine: Spine, labelling: Labelling, levels: list[str]) -> dict[str
         nearest = min(matched, key=lambda other: abs(other - n))
         index = whole_spine.index(names[levels[nearest]]) + n - nearest
         names[level] = whole_spine[index] if 0 <= index < len(whole_spine) else None
-    found = {level: name for level, name in names.items() if name}
-    if len(found) < len(names):
+    corrected = {level: name for level, name in names.items() if name}
+    if len(corrected) < len(names):
         return None
 
-    renamed = [replace(label, level=found[label.level]) for label in labels]
+    renamed = [replace(label, level=corrected[label.level]) for label in labels]
     # The last lumbar label and the sacrum's own can both become the sacrum.
     presacral = [label for label in renamed if label.level not in SACRAL]
-    after_renaming = audit(spine, presacral, complete=False, mixed=labelling.mixed)
-    if after_renaming.verdict is not Agreement.AGREES:
+    after_renumbering = audit(spine, presacral, complete=False, mixed=labelling.mixed)
+    if after_renumbering.verdict is not Agreement.AGREES:
         return None
-    above = _names_beyond(levels[0], found[levels[0]], -1, whole_spine)
-    below = _names_beyond(levels[-1], found[levels[-1]], 1, whole_spine)
-    return above | found | below
+    above = _names_beyond(levels[0], corrected[levels[0]], -1, whole_spine)
+    below = _names_beyond(levels[-1], corrected[levels[-1]], 1, whole_spine)
+    return above | corrected | below
 
 
 def _names_beyond(level: str, name: str, step: int, whole_spine: Numbering) -> dict[str, str]:
@@ -76,7 +76,7 @@ def _names_beyond(level: str, name: str, step: int, whole_spine: Numbering) -> d
     return names
 
 
-def new_values(mask: Mask, names: dict[str, str]) -> np.ndarray:
+def corrected_values(mask: Mask, names: dict[str, str]) -> np.ndarray:
     """A lookup table from each old mask value to its new one. Discs and endplates follow their vertebrae.
 
     A disc that now lies inside the sacrum, where the scheme has no value for it, becomes background.
@@ -94,14 +94,14 @@ def new_values(mask: Mask, names: dict[str, str]) -> np.ndarray:
     # A mask may end in a disc, without the vertebra by which that is numbered.
     in_mask, in_order = list(mask.levels.values()), sorted(names, key=LEVELS.index)
     above, below = in_order[: in_order.index(in_mask[0])], in_order[in_order.index(in_mask[-1]) + 1 :]
-    taken = set()
+    used_values = set()
     for level in (*in_mask, *(below if scheme.numbers_disc_above else above)):
         old, new = scheme.value_of(level), scheme.value_of(names[level])
         if old is not None:
             for offset in scheme.companions:
-                table[old + offset] = 0 if new is None or new in taken else new + offset
+                table[old + offset] = 0 if new is None or new in used_values else new + offset
         if level in in_mask:
-            taken.add(new)
+            used_values.add(new)
     return table
 
 

@@ -23,7 +23,7 @@ _ARCH_START = 0.85
 """How far posterior to the body's centre the vertebral arch begins, in units of the frame's size."""
 _MIN_HALF_ARCH_VOLUME = 0.02
 """Half an arch measures 0.1 to 0.8 cubes of the frame's size. A mask with far less holds bodies only."""
-_LOST_BELOW, _GAINED_ABOVE = 0.45, 1.3
+_MAX_LOST_ARCH_FRACTION, _MIN_GAINED_ARCH_FRACTION = 0.45, 1.3
 """Of the usual half arch. One that a surgeon has removed is lost too, but no neighbour gains it."""
 
 
@@ -86,6 +86,6 @@ def _sides_lost(arches: dict[int, np.ndarray], loser: int, gainer: int) -> list[
     others = sorted(arches.keys() - {loser, gainer}, key=lambda n: abs(n - between))[:2]
     reference = np.array([arches[n] for n in others] or [(arches[loser] + arches[gainer]) / 2])
     usual, smallest = reference.mean(axis=0), reference.min(axis=0)
-    is_lost = (usual > _MIN_HALF_ARCH_VOLUME) & (arches[loser] < _LOST_BELOW * usual)
-    is_gained = arches[gainer] > _GAINED_ABOVE * smallest
+    is_lost = (usual > _MIN_HALF_ARCH_VOLUME) & (arches[loser] < _MAX_LOST_ARCH_FRACTION * usual)
+    is_gained = arches[gainer] > _MIN_GAINED_ARCH_FRACTION * smallest
     return list(itertools.compress(("right", "left"), is_lost & is_gained))

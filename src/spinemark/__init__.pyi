@@ -4,6 +4,8 @@ from .cohort.batch import run_audit as run_audit
 from .cohort.batch import run_batch as run_batch
 from .cohort.correcting import renumber_file as renumber_file
 from .cohort.decisions import apply_decisions as apply_decisions
+from .comparing.comparer import compare as compare
+from .comparing.comparison import Comparison as Comparison
 from .core.doubts import Doubt as Doubt
 from .core.scan import Scan as Scan
 from .core.spine import Spine as Spine

@@ -12,6 +12,7 @@ from spinemark import __version__
 from spinemark.cli import console
 from spinemark.cli.audit import audit
 from spinemark.cli.batch import batch
+from spinemark.cli.compare import compare
 from spinemark.cli.demo import demo
 from spinemark.cli.evaluate import evaluate
 from spinemark.cli.locate import locate
@@ -26,7 +27,7 @@ app = typer.Typer(
     rich_markup_mode=None,  # Rich would double the time of --help.
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (demo, locate, batch, renumber, audit, serve, series, train, calibrate, evaluate):
+for command in (demo, locate, batch, renumber, compare, audit, serve, series, train, calibrate, evaluate):
     app.command()(command)
 
 

@@ -63,7 +63,7 @@ def renumber_file(
     before = load_result(path)
     if not path.name.endswith(RESULT):
         raise LabelError(f"{path} must end in {RESULT} to be corrected.")
-    folder, stem, record = _place_of(path)
+    folder, stem, record = place_of(path)
     sources = sources_for(record)
     sources.models = ModelSet(own=model) if model else None
     if scan is not None:
@@ -105,7 +105,7 @@ def save_correction(
     return updated
 
 
-def _place_of(path: Path) -> tuple[Path, str, Record | None]:
+def place_of(path: Path) -> tuple[Path, str, Record | None]:
     """A result's output folder, its stem there, and its record if that folder is a cohort's."""
     resolved = path.resolve()
     for folder in filter(Journal.is_in, resolved.parents):

@@ -1,5 +1,7 @@
 """The vertebral levels, head to foot."""
 
+from enum import StrEnum
+
 from spinemark.errors import UsageError
 
 CERVICAL = tuple(f"C{n}" for n in range(1, 8))
@@ -24,6 +26,15 @@ _VERSE_ORDER = CERVICAL + THORACIC[:12] + LUMBAR
 
 VERSE_NUMBERS = {level: n for n, level in enumerate(_VERSE_ORDER, 1)} | {"S1": 26, "T13": 28, "S2": 29}
 """VerSe's label values, with TPTBox's for the sacrum. Numeric order is not anatomical order."""
+
+
+class Landmark(StrEnum):
+    """A structure from which vertebrae can be counted."""
+
+    DENS = "dens"
+    FIRST_RIB = "first_rib"
+    LAST_RIB = "last_rib"
+    SACRUM = "sacrum"
 
 
 def parse_level(text: str) -> str:

@@ -81,6 +81,8 @@ DOUBT_KINDS = {
     "rival_sacrum": _UNTIL_NAMED,
     "free_sacrum": _UNTIL_NAMED,
     "recounted": _UNTIL_NAMED,
+    "counts_conflict": _UNTIL_NAMED,
+    "source_in_doubt": _UNTIL_NAMED,
     "unsure": _UNTIL_RENAMED,
     "variant": _UNTIL_RENAMED,
     "names_withdrawn": _UNTIL_RENAMED,

@@ -1,4 +1,4 @@
-"""A user's edits. A result stores them as a log, oldest first."""
+"""A user's edits, and what comparisons with other scans have found. A result stores them as a log, oldest first."""
 
 import hashlib
 from collections.abc import Sequence
@@ -8,6 +8,8 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from spinemark.core.anatomy import Landmark
+from spinemark.core.measures import Number
 from spinemark.core.observations import Level, Numbering, Observations, Point, Sample
 
 GRADES = (0, 1, 2, 3)
@@ -24,6 +26,8 @@ class Action(StrEnum):
     GRADE = "grade"
     ACCEPT = "accept"
     REJECT = "reject"
+    MATCH = "match"
+    """Made by `compare`. It is the one kind that is no decision of a user's."""
 
 
 _REQUIRED_FIELDS = {
@@ -34,7 +38,45 @@ _REQUIRED_FIELDS = {
     Action.GRADE: ("body", "grade"),
     Action.ACCEPT: ("levels",),
     Action.REJECT: ("reason",),
+    Action.MATCH: ("match",),
 }
+
+
+@dataclass(frozen=True)
+class NameSource:
+    """The scan in which a result's names were counted, where that is another scan of the same patient."""
+
+    scan: str | None
+    """Its file's or folder's name."""
+    fingerprint: str
+    counted_from: tuple[Landmark, ...]
+    """The landmarks in that scan."""
+    corrected: bool
+    """A user gave or accepted the names there."""
+
+
+@dataclass(frozen=True)
+class BorrowedNames:
+    """The names that another scan gives to some of a result's bodies."""
+
+    levels: tuple[tuple[int, Level], ...]
+    """Each with its body's ID."""
+    source: NameSource
+    probability: Number
+    """That of the least likely of them in the other scan."""
+    is_certain: bool
+    """The other scan's result was `ok`."""
+
+
+@dataclass(frozen=True)
+class Match:
+    """What a comparison with one other scan means for a result. It replaces any earlier one with that scan."""
+
+    other: str
+    """The other scan's fingerprint."""
+    names: BorrowedNames | None = None
+    conflict: tuple[Level, Level] | None = None
+    """If the two counts disagree, one vertebra's name by this scan's count and by the other's."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +100,7 @@ class Edit:
     """Which 3D Slicer point list brought the edit, so that the list can be changed and applied again."""
     grade: Grade | None = None
     """A reader's Genant grade for the body."""
+    match: Match | None = None
 
     def __post_init__(self) -> None:
         for name in _REQUIRED_FIELDS[self.action]:

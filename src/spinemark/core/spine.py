@@ -9,8 +9,9 @@ from enum import StrEnum
 import msgspec
 import numpy as np
 
+from spinemark.core.anatomy import Landmark
 from spinemark.core.doubts import Doubt
-from spinemark.core.edits import Edit
+from spinemark.core.edits import Action, Edit, NameSource
 from spinemark.core.measures import Measure, Measures, MeasuresField, Number
 from spinemark.core.observations import (
     Alternative,
@@ -34,15 +35,6 @@ class Status(StrEnum):
     REVIEW = "review"
     NO_SPINE = "no_spine"
     REJECTED = "rejected"
-
-
-class Landmark(StrEnum):
-    """A structure from which vertebrae can be counted."""
-
-    DENS = "dens"
-    FIRST_RIB = "first_rib"
-    LAST_RIB = "last_rib"
-    SACRUM = "sacrum"
 
 
 @dataclass(frozen=True)
@@ -156,6 +148,8 @@ class Spine:
     angles: Angles = Angles()
     counted_from: tuple[Landmark, ...] = ()
     """The landmarks that are in view and agree with the names, head to foot."""
+    named_from: NameSource | None = None
+    """The other scan of this patient that the names come from, if a comparison has given them."""
 
     def __getitem__(self, level: str) -> Vertebra:
         for vertebra in self.vertebrae:
@@ -215,15 +209,18 @@ class Spine:
     @property
     def assumption(self) -> str | None:
         """What names that are counted from one landmark take for granted, as a sentence."""
-        if len(self.counted_from) != 1 or self.corrections or self.status is Status.REJECTED:
+        source = self.named_from
+        landmarks = {*self.counted_from, *(source.counted_from if source else ())}
+        is_users = bool(self.corrections or (source and source.corrected))
+        if len(landmarks) != 1 or is_users or self.status is Status.REJECTED:
             return None
-        landmark = self.counted_from[0].replace("_", " ")
+        landmark = landmarks.pop().replace("_", " ")
         return f"Counted from the {landmark} alone, which assumes a regular spine beyond the field of view."
 
     @property
     def corrected(self) -> bool:
         """Whether a user has edited, accepted or rejected this result."""
-        return bool(self.edits or self.corrections)
+        return bool(self.corrections) or any(edit.action is not Action.MATCH for edit in self.edits)
 
     @property
     def samples(self) -> dict[int, Sample]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from spinemark.core.candidates import CERTAIN
-from spinemark.core.edits import Action, Edit
+from spinemark.core.edits import Action, Edit, Match
 from spinemark.core.observations import Body, Point, Sample
 from spinemark.errors import CorrectionError
 from spinemark.geometry.centerline import Centerline
@@ -45,6 +45,8 @@ class EditState:
     accepted: bool = False
     rejection: str | None = None
     """The user's reason, if the result is rejected."""
+    matches: dict[str, Match] = field(default_factory=dict)
+    """The latest with each other scan, oldest first."""
 
     @property
     def names(self) -> dict[int, str | None]:
@@ -60,10 +62,13 @@ def replay(bodies: Bodies, samples: Sequence[Sample], edits: Sequence[Edit]) -> 
     """
     state = EditState(bodies, {sample.body: sample for sample in samples})
     for edit in edits:
-        if (
-            edit.grade is not None
-        ):  # A grade says nothing of the numbering, and leaves an acceptance as it is.
+        # A grade and a match leave a user's numbering, and so an acceptance, as it is.
+        if edit.grade is not None:
             state.grades[_edited_body(state, edit).id] = edit.grade
+            continue
+        if edit.match is not None:
+            state.matches.pop(edit.match.other, None)
+            state.matches[edit.match.other] = edit.match
             continue
         state.accepted = edit.action is Action.ACCEPT  # Any other edit ends an acceptance.
         if edit.action is Action.REJECT:

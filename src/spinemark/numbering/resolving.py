@@ -15,6 +15,7 @@ from spinemark.measures.discs import discs_between
 from spinemark.measures.endplates import endplates_of
 from spinemark.measures.vertebrae import measured_vertebrae
 from spinemark.numbering.bodies import Bodies, centers_of
+from spinemark.numbering.borrowing import borrowed_names, note_on_source, number_as_borrowed, with_doubts_of_matches
 from spinemark.numbering.doubts import standing_doubts
 from spinemark.numbering.landmarks import landmarks_seen
 from spinemark.numbering.naming import (
@@ -49,8 +50,11 @@ def resolve(observations: Observations, edits: Sequence[Edit] = ()) -> Spine:
     at_edge = _at_edge(observations, state.bodies, state.samples)
     is_whole = _is_whole(state.bodies, at_edge)
 
+    borrowed = borrowed_names(state)
     if state.names:
         numbered = number_with_constraints(observations, state.bodies, state.names)
+    elif borrowed:
+        numbered = number_as_borrowed(observations, state.bodies, borrowed)
     elif state.bodies == unedited.bodies:
         numbered = unedited
     elif state.bodies:
@@ -60,6 +64,7 @@ def resolve(observations: Observations, edits: Sequence[Edit] = ()) -> Spine:
         numbered = NumberedBodies(())
 
     doubts = standing_doubts(observations, state, unedited, numbered, is_whole)
+    doubts = with_doubts_of_matches(doubts, state, borrowed)
     counted_from = landmarks_seen(numbered.bodies, numbered.names, is_whole, observations)
     vertebrae = measured_vertebrae(
         numbered.bodies,
@@ -80,9 +85,10 @@ def resolve(observations: Observations, edits: Sequence[Edit] = ()) -> Spine:
         alternatives=numbered.alternatives,
         corrections=tuple(_corrections(state, unedited)),
         reviewed=state.accepted or state.rejection is not None,
-        notes=tuple(_notes(observations, state, numbered)),
+        notes=(*note_on_source(borrowed), *_notes(observations, state, numbered)),
         angles=curves.angles(endplates_of(vertebrae), numbered.names, observations.pose),
         counted_from=counted_from,
+        named_from=borrowed.source if borrowed else None,
     )
 
 

@@ -100,7 +100,7 @@ def render_reformats(
         values = _sample_panel(scan, panel, view, height, through, is_stack)
         is_projection = len(panel.depths_mm) > 1
         if not views or is_projection:  # The coronal view shares the sagittal one's window.
-            black, white = _window(values, scan, through, is_projection)
+            black, white = grey_window(values, scan, through, is_projection)
         greys = np.clip(np.nan_to_num((values - black) / (white - black)), 0, 1) * 255
         images.append(
             Image.fromarray(greys.astype(np.uint8)).resize((view.width, height), Image.Resampling.BICUBIC)
@@ -186,7 +186,7 @@ def _into_stack(points: np.ndarray, scan: Scan, normal: np.ndarray) -> np.ndarra
     return points + (np.clip(depths, limits.min(), limits.max()) - depths)[..., None] * normal
 
 
-def _window(values: np.ndarray, scan: Scan, centers_lps: np.ndarray, ribs: bool) -> tuple[float, float]:
+def grey_window(values: np.ndarray, scan: Scan, centers_lps: np.ndarray, ribs: bool) -> tuple[float, float]:
     """The values that are shown as black and as white."""
     if scan.modality is Modality.CT and values.min() < 0:
         white = np.clip(1.1 * np.nanpercentile(values[::2, ::2], 99.5), *_WHITE_RANGE_HU)

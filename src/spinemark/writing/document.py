@@ -6,7 +6,7 @@ from typing import Any, Final, Literal
 import msgspec
 
 from spinemark.core.doubts import Doubt
-from spinemark.core.edits import Edit
+from spinemark.core.edits import Edit, NameSource
 from spinemark.core.observations import Alternative, Measure, Observations, ScanRecord
 from spinemark.core.scan import Modality
 from spinemark.core.spine import Angles, Correction, Disc, Landmark, Spine, Status, Vertebra
@@ -47,6 +47,7 @@ class Result:
     origin: str | None
     files: dict[str, str]
     counted_from: tuple[Landmark, ...] = ()
+    named_from: NameSource | None = None
     assumption: str | None = None
     checksum: str = ""
 

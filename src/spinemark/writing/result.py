@@ -61,12 +61,12 @@ def to_json(spine: Spine, origin: str | None = None, files: dict[str, str] | Non
 def encode_result(spine: Spine, origin: str | None = None, files: dict[str, str] | None = None) -> bytes:
     """The content of a result file. It ends in the checksum of the rest. `Stored` explains the arguments."""
     entries = [
-        f'  "{key}": {_one_item_a_line(value)}' for key, value in to_json(spine, origin, files).items()
+        f'  "{key}": {one_item_a_line(value)}' for key, value in to_json(spine, origin, files).items()
     ]
     return _with_checksum(("{\n" + ",\n".join(entries)).encode())
 
 
-def _one_item_a_line(value: object) -> str:
+def one_item_a_line(value: object) -> str:
     """JSON in which each vertebra, disc and so on has a line, which is easy to read and to edit."""
     if isinstance(value, dict) and value:
         return (
@@ -148,6 +148,7 @@ def _from_document(document: dict[str, Any], path: Path) -> Stored:
         result.notes,
         result.angles,
         result.counted_from,
+        result.named_from,
     )
     edited = content != _with_checksum(content.rpartition(_CHECKSUM_KEY)[0])
     return Stored(spine, result.origin, result.files, edited)

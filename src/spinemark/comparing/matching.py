@@ -1,0 +1,147 @@
+"""Matching two runs of vertebrae by their anatomy. It never looks at a name.
+
+A shift pairs the fixed run's vertebra `i` with the moving run's `i + shift`. A pair's lead is how much better
+it agrees than either vertebra does with the other's neighbours. A vertebra is more like its own neighbours
+than like another patient's, so only the same bone has a lead, whatever the images' contrast and quality.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+
+import numpy as np
+
+from spinemark.comparing.registration import Registration, by_image, by_shape
+from spinemark.comparing.vertebra_images import VertebraImage
+
+MIN_PAIRS = 3
+CLEAR_LEAD = 0.2
+LEAST_LEAD = 0.12
+_SCREENED_PAIRS = 4
+"""So many pairs of each shift are registered to find the two best, which are then registered in full."""
+_RETRY_BELOW = 0.8
+"""A pair that agrees less than this share of the median is registered again from its neighbours' transforms."""
+
+Images = Sequence[VertebraImage | None]
+
+
+class Verdict(Enum):
+    """How sure a matching is."""
+
+    CLEAR = auto()
+    UNCLEAR = auto()
+    BROKEN = auto()
+    """Different shifts fit different parts, as they do if one scan has a missed or a false vertebra."""
+    NONE = auto()
+
+
+@dataclass(frozen=True, eq=False)
+class MatchedPair:
+    """One vertebra, by its index in each run."""
+
+    fixed: int
+    moving: int
+    fixed_to_moving: np.ndarray
+    agreement: float | None
+    """None if the pair could not be registered. It then has the transform of the nearest that could."""
+
+
+@dataclass(frozen=True)
+class Matching:
+    """The best shift's pairs, head to foot. There are none if the verdict is `NONE`."""
+
+    verdict: Verdict
+    pairs: tuple[MatchedPair, ...] = ()
+    lead: float = 0.0
+
+
+def match(fixed: Images, moving: Images) -> Matching:
+    """Find the vertebrae that two runs share. Each run is ordered head to foot, with None for no image."""
+    table = _Table(fixed, moving)
+    screened = {shift: table.screened_agreement(shift) for shift in range(-len(fixed), len(moving))}
+    likeliest = sorted(filter(screened.__getitem__, screened), key=screened.__getitem__, reverse=True)[:2]
+    registered = {shift: table.registered(shift) for shift in likeliest}
+    leads = {shift: table.leads(shift, each) for shift, each in registered.items() if len(each) >= MIN_PAIRS}
+    if not leads:
+        return Matching(Verdict.NONE)
+    best, *others = sorted(leads, key=lambda shift: -leads[shift].mean())
+    verdict = _verdict(leads[best], [leads[other] for other in others])
+    pairs = () if verdict is Verdict.NONE else _pairs(table.rows(best), best, registered[best])
+    return Matching(verdict, pairs, float(leads[best].mean()))
+
+
+def _verdict(leads: np.ndarray, rivals: Sequence[np.ndarray]) -> Verdict:
+    if (leads >= CLEAR_LEAD).sum() >= 2 and leads.min() <= -CLEAR_LEAD:
+        return Verdict.BROKEN
+    if leads.mean() < LEAST_LEAD:
+        return Verdict.NONE
+    is_alone = all(rival.mean() < LEAST_LEAD for rival in rivals)
+    return Verdict.CLEAR if min(leads.mean(), np.median(leads)) >= CLEAR_LEAD and is_alone else Verdict.UNCLEAR
+
+
+def _pairs(rows: range, shift: int, registered: dict[int, Registration]) -> tuple[MatchedPair, ...]:
+    pairs = []
+    for row in rows:
+        nearest = min(registered, key=lambda other: abs(other - row))
+        agreement = registered[row].agreement if row in registered else None
+        pairs.append(MatchedPair(row, row + shift, registered[nearest].fixed_to_moving, agreement))
+    return tuple(pairs)
+
+
+class _Table:
+    """The registrations of fixed vertebrae, the rows, with moving ones. Each is made when it is first needed."""
+
+    def __init__(self, fixed: Images, moving: Images) -> None:
+        self._fixed, self._moving = dict(enumerate(fixed)), dict(enumerate(moving))
+        self._by_shape: dict[tuple[int, int], Registration | None] = {}
+
+    def rows(self, shift: int) -> range:
+        """Those that have a partner under a shift."""
+        return range(max(0, -shift), min(len(self._fixed), len(self._moving) - shift))
+
+    def screened_agreement(self, shift: int) -> float:
+        """The mean over a few of a shift's pairs, by their shapes alone. 0 if it has too few."""
+        rows = [row for row in self.rows(shift) if self._fixed[row] and self._moving[row + shift]]
+        if len(rows) < MIN_PAIRS:
+            return 0.0
+        spread = np.array_split(rows, min(len(rows), _SCREENED_PAIRS))
+        found = [self._roughly(row, row + shift) for row in (int(part[len(part) // 2]) for part in spread)]
+        agreements = [each.agreement for each in found if each]
+        return float(np.mean(agreements)) if agreements else 0.0
+
+    def registered(self, shift: int) -> dict[int, Registration]:
+        """A shift's pairs by their rows, registered in full. Those that cannot be are left out."""
+        found: dict[int, Registration] = {}
+
+        def improve(row: int, start: Registration | None) -> None:
+            fixed, moving = self._fixed[row], self._moving[row + shift]
+            new = by_image(fixed, moving, start.fixed_to_moving) if fixed and moving and start else None
+            if new and (row not in found or new.agreement > found[row].agreement):
+                found[row] = new
+
+        for row in self.rows(shift):
+            improve(row, self._roughly(row, row + shift))
+        # Metal or a fracture can spoil a mask. The neighbours have moved in almost the same way.
+        usual = np.median([each.agreement for each in found.values()] or [0])
+        for row in [row for row, each in found.items() if each.agreement < _RETRY_BELOW * usual]:
+            improve(row, found.get(row - 1))
+            improve(row, found.get(row + 1))
+        return found
+
+    def leads(self, shift: int, registered: dict[int, Registration]) -> np.ndarray:
+        """The lead of each registered pair."""
+        leads = []
+        for row, own in registered.items():
+            column = row + shift
+            beside = [(row, column - 1), (row, column + 1), (row - 1, column), (row + 1, column)]
+            rivals = [rival.agreement for cell in beside if (rival := self._roughly(*cell))]
+            leads.append(own.agreement - max(rivals, default=own.agreement))
+        return np.array(leads)
+
+    def _roughly(self, row: int, column: int) -> Registration | None:
+        if (row, column) not in self._by_shape:
+            fixed, moving = self._fixed.get(row), self._moving.get(column)
+            self._by_shape[row, column] = by_shape(fixed, moving) if fixed and moving else None
+        return self._by_shape[row, column]

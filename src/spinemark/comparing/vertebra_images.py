@@ -1,0 +1,180 @@
+"""What registration sees of each vertebra: its shape from its mask, and the image in and around it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import ndimage
+
+from spinemark.core.masks import BodyMask, MissingMask
+from spinemark.core.scan import Grid, Modality, Scan
+from spinemark.core.spine import Spine
+from spinemark.geometry.frames import VertebralFrame, vertebral_frames
+from spinemark.geometry.resampling import around, coarsened, interpolate, oriented
+
+_FINEST_MM = {Modality.CT: 1.6, Modality.MR: 1.0}
+"""Finer detail is mostly noise and the reconstruction kernel, which two scans do not share."""
+_SMOOTHING_MM = 0.6
+_SIGMA_PER_WIDTH = 0.42
+"""A Gaussian's standard deviation over its full width at half maximum."""
+_BONE_WINDOW_HU = (-200, 1000)
+"""So that neither lung nor metal outweighs the bone beside it."""
+_REACH_MM = np.array([(-32, -34, -44), (40, 72, 44)])
+"""How far a vertebra and its patches reach from the body's centre: inferior, posterior and left."""
+_SHAPE_STEP_MM, _SHAPE_SIGMA_MM = 2.6, 2.2
+"""The shape is blurred so that registration finds it from a frame that is some mm and degrees off."""
+_SHAPE_POINTS = 400
+_NEAR_SURFACE = (0.08, 0.85)
+_PATCH_MM, _PATCH_STEP_MM = 10.0, 1.9
+"""A patch is small enough to hold two or three tissues, so that any two contrasts are nearly linear in it."""
+_PATCH_POINTS = 4000
+
+
+@dataclass(frozen=True, eq=False)
+class Field:
+    """Values on a grid, which can be sampled with their gradient."""
+
+    grid: Grid
+    values: np.ndarray
+
+    @cached_property
+    def lps_to_voxel(self) -> np.ndarray:
+        return np.linalg.inv(self.grid.voxel_to_lps)
+
+    @cached_property
+    def _gradients(self) -> np.ndarray:
+        """Per step along each array axis, (voxels, 3). There is none across a single slice."""
+        gradients = np.zeros((*self.values.shape, 3), np.float32)
+        for axis in np.flatnonzero(np.array(self.values.shape) > 1):
+            gradients[..., axis] = np.gradient(self.values, axis=axis)
+        return gradients.reshape(-1, 3)
+
+    def values_at(self, indices: np.ndarray) -> np.ndarray:
+        """Trilinear values (n,) at fractional indices (n, 3)."""
+        return interpolate(self.values, indices)
+
+    def gradients_at(self, indices: np.ndarray) -> np.ndarray:
+        """The gradients (n, 3) of the voxels that are nearest to fractional indices (n, 3)."""
+        nearest = np.ravel_multi_index(tuple((indices.T + 0.5).astype(np.intp)), self.values.shape, "clip")
+        return self._gradients.take(nearest, axis=0)
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """Values (...) of one vertebra at patient points (..., 3)."""
+
+    points_lps: np.ndarray
+    values: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def where(self, is_kept: np.ndarray) -> Samples:
+        return Samples(self.points_lps[is_kept], self.values[is_kept])
+
+
+@dataclass(frozen=True, eq=False)
+class VertebraImage:
+    """One vertebra of one scan. Each part is computed when a registration first needs it."""
+
+    frame: VertebralFrame
+    mask: BodyMask
+    scan: Scan
+    """The part that holds the spine, at the resolution that both scans have."""
+    resolution_mm: np.ndarray
+
+    @cached_property
+    def image(self) -> Field:
+        part = around(self.scan, _corners_lps(self.frame))
+        return Field(part.grid, np.ascontiguousarray(part.voxels))
+
+    @cached_property
+    def shape(self) -> Field:
+        """The mask, blurred: 1 deep inside the bone, and 0 far from it."""
+        mask = self.mask.vertebra
+        steps = np.maximum(np.rint(_SHAPE_STEP_MM / mask.grid.spacing_mm), 1).astype(int)
+        values = np.clip(0.5 + mask.values / np.float32(64), 0, 1)
+        for axis, (step, spacing_mm) in enumerate(zip(steps, mask.grid.spacing_mm, strict=True)):
+            blurred = ndimage.gaussian_filter1d(values, _SHAPE_SIGMA_MM / spacing_mm, axis, mode="nearest", truncate=2.5)
+            values = blurred.take(range(0, blurred.shape[axis], step), axis)
+        return Field(Grid(values.shape, mask.grid.voxel_to_lps @ np.diag([*steps, 1])), values)
+
+    @cached_property
+    def surface(self) -> Samples:
+        """The `shape` at points (n, 3) on both sides of the bone's surface."""
+        values = self.shape.values
+        indices = np.argwhere((values > _NEAR_SURFACE[0]) & (values < _NEAR_SURFACE[1]))
+        indices = _at_most(indices[self.shows(self.shape.grid.to_lps(indices))], _SHAPE_POINTS)
+        return Samples(self.shape.grid.to_lps(indices), values[tuple(indices.T)])
+
+    @cached_property
+    def patches(self) -> Samples:
+        """The `image` in small blocks of its own voxels (patches, voxels, 3), each centred in the bone."""
+        grid = self.image.grid
+        steps = np.maximum(np.rint(np.maximum(self.resolution_mm, _PATCH_STEP_MM) / grid.spacing_mm - 0.1), 1)
+        counts = np.clip(np.rint(_PATCH_MM / (steps * grid.spacing_mm)), 3, 5).astype(int)
+        if self.scan.modality is Modality.MR:
+            counts[0] = 1
+        offsets = (np.indices(counts).reshape(3, -1).T - counts // 2) * steps.astype(int)
+        in_bone = self.shape.grid.to_lps(np.argwhere(self.shape.values > 0.3))
+        indices = np.rint(grid.to_voxel(in_bone)).astype(int)
+        is_whole = ((indices + offsets[0] >= 0) & (indices + offsets[-1] < grid.shape)).all(axis=1)
+        indices = _at_most(indices[is_whole], _PATCH_POINTS // len(offsets))[:, None] + offsets
+        return Samples(grid.to_lps(indices), self.image.values[tuple(np.moveaxis(indices, -1, 0))])
+
+    def shows(self, points_lps: np.ndarray) -> np.ndarray:
+        """Which points (..., 3) the scan covers, (...). A single slice stands for what lies beside it."""
+        depths_mm = self.scan.grid.depth_mm(points_lps)
+        return (depths_mm[..., np.array(self.scan.grid.shape) > 1] >= 0).all(axis=-1)
+
+
+def shared_resolution_mm(one: Scan, other: Scan) -> np.ndarray:
+    """The coarser of two scans' resolutions along left, posterior and superior."""
+    each = [np.maximum(oriented(scan).grid.spacing_mm, _FINEST_MM[scan.modality]) for scan in (one, other)]
+    return np.max(each, axis=0)
+
+
+def is_better_fixed(one: Scan, other: Scan) -> bool:
+    """Whether a scan suffers more from interpolation than another, so that patches should be its own voxels."""
+
+    def coarseness(scan: Scan) -> tuple[bool, bool, float]:
+        return min(scan.grid.shape) == 1, scan.modality is Modality.MR, float(scan.grid.spacing_mm.prod())
+
+    return coarseness(one) > coarseness(other)
+
+
+def vertebra_images(
+    spine: Spine, scan: Scan, masks: Mapping[int, BodyMask | MissingMask], resolution_mm: np.ndarray
+) -> list[VertebraImage | None]:
+    """An image for each of a spine's vertebrae, or None for one that has no mask."""
+    frames = vertebral_frames(scan, spine.centers_lps, spine.observations.pose)
+    part = around(oriented(scan), np.array([_corners_lps(frame) for frame in frames]))
+    blurred = _blurred(coarsened(part, _FINEST_MM[scan.modality]), resolution_mm)
+    return [
+        VertebraImage(frame, mask, blurred, resolution_mm)
+        if isinstance(mask := masks.get(vertebra.id), BodyMask)
+        else None
+        for vertebra, frame in zip(spine, frames, strict=True)
+    ]
+
+
+def _blurred(scan: Scan, resolution_mm: np.ndarray) -> Scan:
+    voxels, spacing_mm = np.nan_to_num(scan.voxels), scan.grid.spacing_mm
+    if scan.modality is Modality.CT:
+        voxels = np.clip(voxels, *_BONE_WINDOW_HU)
+    lacking_mm = np.sqrt(np.maximum(resolution_mm**2 - spacing_mm**2, 0))
+    sigmas_mm = np.hypot(_SIGMA_PER_WIDTH * lacking_mm, _SMOOTHING_MM)
+    return scan.with_voxels(ndimage.gaussian_filter(voxels, sigmas_mm / spacing_mm, mode="nearest", truncate=2.5))
+
+
+def _corners_lps(frame: VertebralFrame) -> np.ndarray:
+    corners_mm = np.stack(np.meshgrid(*_REACH_MM.T), axis=-1).reshape(-1, 3)
+    return frame.center_lps + corners_mm @ frame.axes
+
+
+def _at_most(rows: np.ndarray, count: int) -> np.ndarray:
+    """A choice of rows that is the same on every run."""
+    return rows[np.sort(np.random.default_rng(0).permutation(len(rows))[:count])]

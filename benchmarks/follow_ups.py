@@ -7,13 +7,13 @@ from functools import cache, partial
 
 import numpy as np
 from fracture_cases import averaged
+from painted_mr import painted_mr
 from scipy import ndimage
 
 from spinemark import locate, read_scan
 from spinemark.cases import Case, appearance, deformities, implants, load_case, views
 from spinemark.cases.bones import Bones
 from spinemark.cases.moving import Collapse, turn, with_joints_moved
-from spinemark.cases.repainting import repainted
 from spinemark.core.labels import LabelledVertebra, Labels
 from spinemark.core.scan import Grid, Modality, Scan
 from spinemark.geometry.resampling import coarsened, oriented
@@ -22,7 +22,7 @@ from spinemark.reading.manifest import read_manifest
 from spinemark.training.bone_masks import with_bone_masks
 
 REAL_CT, T1_T2, STACK_SLICE = "Real: CT after 97 days", "Real: T1 with T2", "Real: 3D T2 with one T1 slice"
-CT, MR, CT_MR = "Simulated: CT", "Simulated: MR", "Simulated: CT with MR"
+CT, MR, CT_MR = "Simulated: CT", "Simulated: MR", "Simulated: CT with painted MR"
 BODIES = 5
 MR_LANDMARKS = ({"C2"}, {"S1"})
 CT_LANDMARKS = (*MR_LANDMARKS, {"T1"}, {"T12", "L1"}, {"T11", "L1"})
@@ -180,9 +180,7 @@ def _simulated_from(entry, kinds, seed):
         rng = _rng(seed, name)
         first = int(rng.choice(starts))
         index = first + int(rng.integers(1, BODIES - 1))
-        # A repainted body is drawn from its centre alone, and shows no fracture.
-        can_collapse = levels[index][0] in "TL" and kind != CT_MR
-        fractured = levels[index] if can_collapse and rng.random() < 0.6 else None
+        fractured = levels[index] if levels[index][0] in "TL" and rng.random() < 0.6 else None
         make = partial(_follow_up, earlier, kind, levels[first], fractured, rng)
         yield FollowUp(kind, earlier, View(name, entry.patient, make, fractured))
 
@@ -198,9 +196,7 @@ def _follow_up(earlier, kind, first, fractured, rng):
     index = case.labels.levels.index(first) if first in case.labels.levels else 0
     if kind == CT and rng.random() < 0.25:
         case = implants.with_screws(case, rng, index + int(rng.integers(3)), int(rng.integers(2, 4)))
-    if kind == CT_MR:
-        case = repainted(case, rng)
-    case = _as_other_ct(case, rng) if kind == CT else _as_other_mr(case, rng)
+    case = {CT: _as_other_ct, MR: _as_other_mr, CT_MR: _as_mr}[kind](case, rng)
     return _moved(_five_bodies(case, first), rng)
 
 
@@ -245,9 +241,18 @@ def _as_other_ct(case, rng):
 
 
 def _as_other_mr(case, rng):
-    scan = coarsened(oriented(case.scan), (rng.uniform(3, 5), 0.9, 0.9))
+    scan = oriented(case.scan)
     values = appearance.with_random_mr_contrast(scan.voxels / np.percentile(scan.voxels, 99), rng)
-    case = replace(case, scan=scan.with_voxels(appearance.with_bias_field(values, rng, 0.4)))
+    return _as_mr_stack(case, scan.with_voxels(values), rng)
+
+
+def _as_mr(case, rng):
+    return _as_mr_stack(case, painted_mr(case, rng), rng)
+
+
+def _as_mr_stack(case, scan, rng):
+    scan = coarsened(scan, (rng.uniform(3, 5), 0.9, 0.9))
+    case = replace(case, scan=scan.with_voxels(appearance.with_bias_field(scan.voxels, rng, 0.4)))
     return _with_noise(case, rng, rng.uniform(0.015, 0.04))
 
 

@@ -43,7 +43,7 @@ def test_a_saved_result_loads_as_the_same_spine(spine, tmp_path):
 
 def test_the_keys_that_scripts_rely_on():
     result = to_json(SPINE)
-    assert (result["format"], result["modality"], result["reviewed"]) == (3, "CT", False)
+    assert (result["format"], result["modality"], result["reviewed"]) == (4, "CT", False)
     assert list(result["vertebrae"][0]) == [
         "id",
         "level",
@@ -131,7 +131,7 @@ def test_impossible_names_in_the_file_are_kept_and_doubted(tmp_path):
         (TEXT[:500], "JSON"),
         ('{"EchoTime": 0.1}', "not a spinemark result"),
         ("[1]", "not a spinemark result"),
-        ('{"format": 4}', "upgrade spinemark"),
+        ('{"format": 5}', "upgrade spinemark"),
         ('{"format": 1}', "missing required field `status`"),
         (TEXT.replace('"L5"', '"L4"'), "two vertebrae are called L4"),
         (TEXT.replace('"L5"', '"L9"'), r"vertebrae\[1\].level"),
@@ -155,6 +155,6 @@ def test_any_mutation_gives_a_spine_or_our_error(tmp_path_factory, data):
             holder = holder[key]
         holder[key] = junk
         try:
-            assert to_json(loaded(json.dumps(document), folder))["format"] == 3
+            assert to_json(loaded(json.dumps(document), folder))["format"] == 4
         except LabelError as error:
             assert "\n" not in str(error)

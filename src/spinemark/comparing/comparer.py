@@ -14,7 +14,7 @@ from spinemark.comparing.comparison import Comparison, MatchStatus, Pair, Reason
 from spinemark.comparing.examinations import Examination, examine
 from spinemark.comparing.matching import MIN_PAIRS, MatchedPair, Matching, Verdict, match
 from spinemark.comparing.naming import SharedNumbering, share_names
-from spinemark.comparing.vertebra_images import is_better_fixed, shared_resolution_mm, vertebra_images
+from spinemark.comparing.vertebra_images import is_better_fixed, vertebra_images
 from spinemark.core.spine import Spine, Status
 from spinemark.core.threads import one_blas_thread
 from spinemark.pipeline.locator import Locator
@@ -103,9 +103,9 @@ def compare_examinations(earlier: Examination, later: Examination) -> Comparison
 
 def match_examinations(earlier: Examination, later: Examination) -> Matching:
     """The vertebrae that two scans share, with the earlier scan as the fixed one."""
-    resolution_mm = shared_resolution_mm(earlier.scan, later.scan)
     with one_blas_thread():
-        first, second = (vertebra_images(e.spine, e.scan, e.masks, resolution_mm) for e in (earlier, later))
+        first = vertebra_images(earlier.spine, earlier.scan, earlier.masks, later.scan)
+        second = vertebra_images(later.spine, later.scan, later.masks, earlier.scan)
         if not is_better_fixed(later.scan, earlier.scan):
             return match(first, second)
         matching = match(second, first)

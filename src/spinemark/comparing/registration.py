@@ -1,7 +1,8 @@
 """Rigid registration of one vertebra to another: first by their shapes, and then by their images.
 
 Images are compared in small patches, each with its own gain and offset, of either sign. So the same measure
-serves CT with and without contrast, T1 with T2, and CT with MR, and metal spoils only the patches near it.
+serves CT with and without contrast and T1 with T2, and metal spoils only the patches near it. A CT that is
+compared with an MR is first given that MR's contrast.
 """
 
 from __future__ import annotations
@@ -47,7 +48,7 @@ def by_shape(fixed: VertebraImage, moving: VertebraImage) -> Registration | None
         return None
     matrix = _fit(surface.points_lps, moving.shape, _Differences(surface.values), start, fixed.frame.center_lps)
     patches = _patches_in_view(fixed, moving, matrix)
-    return _scored(patches, moving, matrix) if patches else None
+    return _scored(patches, _in_contrast_of(patches, moving, matrix), matrix) if patches else None
 
 
 def by_image(fixed: VertebraImage, moving: VertebraImage, start: np.ndarray) -> Registration | None:
@@ -56,7 +57,8 @@ def by_image(fixed: VertebraImage, moving: VertebraImage, start: np.ndarray) -> 
     if patches is None:
         return None
     points_lps, metric = patches.points_lps.reshape(-1, 3), _LocalCorrelation(patches.values)
-    return _scored(patches, moving, _fit(points_lps, moving.image, metric, start, fixed.frame.center_lps))
+    matrix = _fit(points_lps, _in_contrast_of(patches, moving, start), metric, start, fixed.frame.center_lps)
+    return _scored(patches, _in_contrast_of(patches, moving, matrix), matrix)
 
 
 def applied(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -70,9 +72,21 @@ def _patches_in_view(fixed: VertebraImage, moving: VertebraImage, matrix: np.nda
     return patches if len(patches) >= _MIN_PATCHES else None
 
 
-def _scored(patches: Samples, moving: VertebraImage, matrix: np.ndarray) -> Registration:
+def _in_contrast_of(patches: Samples, moving: VertebraImage, matrix: np.ndarray) -> Field:
+    """The moving image. If it has tissues, each gets the signal that explains the fixed patches best."""
+    if not moving.tissues:
+        return moving.image
     indices = applied(moving.image.lps_to_voxel @ matrix, patches.points_lps.reshape(-1, 3))
-    correlations = _LocalCorrelation(patches.values).correlations(moving.image.values_at(indices))
+    shares = np.array([tissue.values_at(indices).reshape(patches.values.shape) for tissue in moving.tissues])
+    shares -= shares.mean(axis=-1, keepdims=True)
+    signals = np.linalg.lstsq(shares.reshape(len(shares), -1).T, patches.values.ravel(), rcond=1e-3)[0]
+    values = np.tensordot(signals.astype(np.float32), [tissue.values for tissue in moving.tissues], 1)
+    return Field(moving.image.grid, values)
+
+
+def _scored(patches: Samples, moving: Field, matrix: np.ndarray) -> Registration:
+    indices = applied(moving.lps_to_voxel @ matrix, patches.points_lps.reshape(-1, 3))
+    correlations = _LocalCorrelation(patches.values).correlations(moving.values_at(indices))
     # The mutual information of two Gaussian variables is −½ log(1 − ρ²).
     information = -0.5 * np.log1p(-np.minimum(correlations**2, _MAX_SQUARED_CORRELATION))
     return Registration(matrix, float(information.mean()))

@@ -22,6 +22,8 @@ _SIGMA_PER_WIDTH = 0.42
 """A Gaussian's standard deviation over its full width at half maximum."""
 _BONE_WINDOW_HU = (-200, 1000)
 """So that neither lung nor metal outweighs the bone beside it."""
+_TISSUE_STEPS_HU = ((-600, -200), (-100, 20), (20, 100), (100, 200), (200, 350), (350, 700))
+"""From air to fat, to muscle, to disc, and through marrow to cortex. MR may rise or fall over each step."""
 _REACH_MM = np.array([(-32, -34, -44), (40, 72, 44)])
 """How far a vertebra and its patches reach from the body's centre: inferior, posterior and left."""
 _SHAPE_STEP_MM, _SHAPE_SIGMA_MM = 2.6, 2.2
@@ -85,10 +87,19 @@ class VertebraImage:
     scan: Scan
     """The part that holds the spine, at the resolution that both scans have."""
     resolution_mm: np.ndarray
+    tissue_scans: tuple[Scan, ...] = ()
+    """Of a CT that is compared with an MR: how far each voxel is up each of `_TISSUE_STEPS_HU`."""
 
     @cached_property
     def image(self) -> Field:
-        part = around(self.scan, _corners_lps(self.frame))
+        return self._field_of(self.scan)
+
+    @cached_property
+    def tissues(self) -> list[Field]:
+        return [self._field_of(scan) for scan in self.tissue_scans]
+
+    def _field_of(self, scan: Scan) -> Field:
+        part = around(scan, _corners_lps(self.frame))
         return Field(part.grid, np.ascontiguousarray(part.voxels))
 
     @cached_property
@@ -131,7 +142,7 @@ class VertebraImage:
         return (depths_mm[..., np.array(self.scan.grid.shape) > 1] >= 0).all(axis=-1)
 
 
-def shared_resolution_mm(one: Scan, other: Scan) -> np.ndarray:
+def _shared_resolution_mm(one: Scan, other: Scan) -> np.ndarray:
     """The coarser of two scans' resolutions along left, posterior and superior."""
     each = [np.maximum(oriented(scan).grid.spacing_mm, _FINEST_MM[scan.modality]) for scan in (one, other)]
     return np.max(each, axis=0)
@@ -141,20 +152,28 @@ def is_better_fixed(one: Scan, other: Scan) -> bool:
     """Whether a scan suffers more from interpolation than another, so that patches should be its own voxels."""
 
     def coarseness(scan: Scan) -> tuple[bool, bool, float]:
-        return min(scan.grid.shape) == 1, scan.modality is Modality.MR, float(scan.grid.spacing_mm.prod())
+        return scan.modality is Modality.MR, min(scan.grid.shape) == 1, float(scan.grid.spacing_mm.prod())
 
     return coarseness(one) > coarseness(other)
 
 
 def vertebra_images(
-    spine: Spine, scan: Scan, masks: Mapping[int, BodyMask | MissingMask], resolution_mm: np.ndarray
+    spine: Spine, scan: Scan, masks: Mapping[int, BodyMask | MissingMask], other: Scan
 ) -> list[VertebraImage | None]:
-    """An image for each of a spine's vertebrae, or None for one that has no mask."""
+    """An image for each of a spine's vertebrae, to be compared with another scan. None for no mask."""
+    resolution_mm = _shared_resolution_mm(scan, other)
     frames = vertebral_frames(scan, spine.centers_lps, spine.observations.pose)
     part = around(oriented(scan), np.array([_corners_lps(frame) for frame in frames]))
-    blurred = _blurred(coarsened(part, _FINEST_MM[scan.modality]), resolution_mm)
+    part = coarsened(part, _FINEST_MM[scan.modality])
+    voxels, is_ct = np.nan_to_num(part.voxels), scan.modality is Modality.CT
+    blurred = _blurred(part.with_voxels(np.clip(voxels, *_BONE_WINDOW_HU) if is_ct else voxels), resolution_mm)
+    # Tissues are told apart before the blur, because a thick slice mixes their signals, and not their HU.
+    tissues = tuple(
+        _blurred(part.with_voxels(np.clip((voxels - low) / (high - low), 0, 1)), resolution_mm)
+        for low, high in (_TISSUE_STEPS_HU if is_ct and other.modality is Modality.MR else ())
+    )
     return [
-        VertebraImage(frame, mask, blurred, resolution_mm)
+        VertebraImage(frame, mask, blurred, resolution_mm, tissues)
         if isinstance(mask := masks.get(vertebra.id), BodyMask)
         else None
         for vertebra, frame in zip(spine, frames, strict=True)
@@ -162,9 +181,7 @@ def vertebra_images(
 
 
 def _blurred(scan: Scan, resolution_mm: np.ndarray) -> Scan:
-    voxels, spacing_mm = np.nan_to_num(scan.voxels), scan.grid.spacing_mm
-    if scan.modality is Modality.CT:
-        voxels = np.clip(voxels, *_BONE_WINDOW_HU)
+    voxels, spacing_mm = scan.voxels, scan.grid.spacing_mm
     lacking_mm = np.sqrt(np.maximum(resolution_mm**2 - spacing_mm**2, 0))
     sigmas_mm = np.hypot(_SIGMA_PER_WIDTH * lacking_mm, _SMOOTHING_MM)
     return scan.with_voxels(ndimage.gaussian_filter(voxels, sigmas_mm / spacing_mm, mode="nearest", truncate=2.5))

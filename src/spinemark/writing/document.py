@@ -1,4 +1,4 @@
-"""The result file's layout, format 3. `scripts/write_schema.py` publishes it as a JSON Schema."""
+"""The result file's layout, format 4. `scripts/write_schema.py` publishes it as a JSON Schema."""
 
 from dataclasses import dataclass
 from typing import Any, Final, Literal
@@ -11,7 +11,7 @@ from spinemark.core.observations import Alternative, Measure, Observations, Scan
 from spinemark.core.scan import Modality
 from spinemark.core.spine import Angles, Correction, Disc, Landmark, Spine, Status, Vertebra
 
-FORMAT: Final = 3
+FORMAT: Final = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,8 +25,8 @@ class StoredScan(ScanRecord):
 class Result:
     """A spinemark result. Points are patient LPS millimetres."""
 
-    format: Literal[2, 3]
-    """Format 3 only adds keys to format 2, and each has a default."""
+    format: Literal[2, 3, 4]
+    """Each only adds to the one before: keys that have defaults and, in format 4, the action `match`."""
     status: Status
     reviewed: bool
     reasons: tuple[str, ...]

@@ -1,0 +1,90 @@
+"""Which vertebrae are paired, by what transform, and how sure that is."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import spinemark
+from spinemark.cases.moving import turn
+from spinemark.comparing.comparer import compare_examinations
+from spinemark.comparing.registration import applied
+from tests.support.candidates import run_of
+from tests.support.spines import as_dicom
+from tests.support.visits import ELSEWHERE, center_of, visit
+
+EARLIER = visit("T12", "S1")
+
+
+def codes(comparison):
+    return [doubt.code for doubt in comparison.doubts]
+
+
+def assert_pairs_are(comparison, levels, position):
+    """By where they lie, whatever they are called, and with the transform right 30 mm from each centre."""
+    centers = np.array([center_of(level) for level in levels])
+    assert np.allclose([pair.earlier_center for pair in comparison], centers, atol=0.1)
+    assert np.allclose([pair.later_center for pair in comparison], applied(position, centers), atol=0.1)
+    for pair, center in zip(comparison, centers, strict=True):
+        points = center + 30 * np.eye(3)
+        assert np.abs(applied(np.array(pair.later_to_earlier) @ position, points) - points).max() < 0.8
+
+
+@settings(max_examples=3)
+@given(st.tuples(*[st.floats(-8, 8)] * 3), st.tuples(*[st.floats(-300, 300)] * 3), st.integers(0, 2))
+def test_three_bodies_are_matched_in_any_position(degrees, shift_mm, first):
+    position, levels = turn(np.array(degrees), np.zeros(3), np.array(shift_mm)), run_of("L1", "L5")[first:][:3]
+    comparison = compare_examinations(EARLIER, visit(levels[0], levels[-1], position=position))
+    assert [pair.level for pair in comparison] == levels
+    assert comparison.status == "ok"
+    assert_pairs_are(comparison, levels, position)
+
+
+@pytest.mark.parametrize("modality", ["CT", "MR"])
+def test_the_match_goes_by_anatomy_and_not_by_name(modality):
+    later = visit("L2", "L5", position=ELSEWHERE, modality=modality, looks=run_of("L1", "L4"))
+    assert later.spine.levels[0] == "L1"
+    comparison = compare_examinations(EARLIER, later)
+    assert (comparison.status, comparison.later.levels) == ("ok", ("L2", "L3", "L4", "L5"))
+    assert_pairs_are(comparison, run_of("L2", "L5"), ELSEWHERE)
+
+
+def test_the_transform_is_found_where_the_frames_and_masks_are_off():
+    later = visit("L1", "L4", position=ELSEWHERE)
+    misplaced = visit("L1", "L4", position=ELSEWHERE @ turn(np.array([0, 0, 3.0]), np.zeros(3), 1.2))
+    comparison = compare_examinations(EARLIER, replace(later, masks=misplaced.masks))
+    assert_pairs_are(comparison, run_of("L1", "L4"), ELSEWHERE)
+
+
+@pytest.mark.parametrize(
+    "later", [visit("L1", "L5", patient=1), visit("T9", "T12")], ids=["another patient", "one in common"]
+)
+def test_other_bones_under_the_same_names_do_not_match(later):
+    comparison = compare_examinations(EARLIER, later)
+    assert (comparison.status, codes(comparison), comparison.pairs) == ("no_match", ["no_match"], ())
+    assert (comparison.earlier, comparison.later) == (EARLIER.spine, later.spine)
+
+
+def test_a_vertebra_that_one_result_lacks_is_a_doubt_and_shifts_no_pair():
+    later = visit("T12", "S1", position=ELSEWHERE)
+    later = replace(later, spine=spinemark.renumber(later.spine, remove="L3"))
+    comparison = compare_examinations(EARLIER, later)
+    assert (comparison.status, codes(comparison)) == ("review", ["broken_match"])
+    assert_pairs_are(comparison, ["T12", "L1", "L2", "L4", "L5", "S1"], ELSEWHERE)
+    assert comparison.later == later.spine
+
+
+def test_different_patient_ids_are_a_doubt_and_no_name_passes():
+    later = visit("L2", "L4", looks=run_of("L1", "L3"))
+    one, other = (replace(each, scan=as_dicom(each.scan, PatientID=n)) for each, n in ((EARLIER, "7"), (later, "8")))
+    comparison = compare_examinations(one, other)
+    assert (comparison.status, codes(comparison)) == ("review", ["patient_ids_differ"])
+    assert [(pair.level, pair.earlier_level, pair.later_level) for pair in comparison][0] == (None, "L2", "L1")
+
+
+def test_a_rejected_or_too_short_result_is_not_matched():
+    rejected = replace(EARLIER, spine=spinemark.renumber(EARLIER.spine, reject="Motion"))
+    comparison = compare_examinations(rejected, visit("L1", "L2"))
+    assert (comparison.status, codes(comparison)) == ("no_match", ["rejected", "too_few_vertebrae"])

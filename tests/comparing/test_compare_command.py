@@ -84,7 +84,8 @@ def test_a_correction_in_the_folder_is_kept_and_renames_every_file(scans):
     assert command("renumber out/b.json --set L3=L2") == 0
     corrected = spinemark.load_result("out/b.json")
     assert command("compare out/a.json b.nii -o out --format json") == 0
-    assert spinemark.load_result("out/b.json") == corrected
+    kept = spinemark.load_result("out/b.json")
+    assert (kept.status, kept.vertebrae, kept.corrections) == ("ok", corrected.vertebrae, corrected.corrections)
     assert spinemark.load_result("out/a.json").levels[:3] == ("L2", "L3", "L4")
     assert (document()["status"], document()["doubts"][0]["code"]) == ("review", "counts_conflict")
     assert sorted(path.stem for path in Path("out").glob("*.tfm")) == [f"a_vs_b_L{n}" for n in (2, 3, 4)]

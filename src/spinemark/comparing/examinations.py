@@ -10,7 +10,7 @@ from pathlib import Path
 
 from spinemark.cohort.correcting import place_of, sources_for
 from spinemark.core.edits import Edit
-from spinemark.core.files import free_name
+from spinemark.core.file_names import free_name
 from spinemark.core.observations import ScanRecord
 from spinemark.core.scan import Scan
 from spinemark.core.spine import Spine

@@ -3,9 +3,9 @@
     python benchmarks/compare.py $DATA [--cache DIR] [--tuning] [--kinds CT] [--list]
     python benchmarks/compare.py $DATA --time
 
-Each follow-up shows five bodies and no landmark. It is compared with its patient's whole earlier scan, and with
-that of the other patient who is most alike in size at the same levels. Every other one is also compared with a
-part of the earlier scan that shares three of its bodies, and the rest with a part that shares none.
+Each follow-up shows five bodies and no landmark. It is compared with its patient's whole earlier scan, and
+with that of the other patient who is most alike in size at the same levels. Every other one is also compared
+with a part of the earlier scan that shares three of its bodies, and the rest with a part that shares none.
 
 `--cache` keeps the simulated scans and their results, so that a change of the rules needs no network.
 """
@@ -133,14 +133,23 @@ def count_pair(pair, follow_up, earlier, later, tally):
     else:
         tally.counts.update(intact=1, judged=pair.new_fracture is not None, false=bool(pair.new_fracture))
     if bool(pair.new_fracture) != is_fractured:
-        yield f"{level}: {pair.new_fracture} {pair.height_changes_mm} ± {pair.height_error_mm} {pair.height_note}"
+        changes = f"{pair.height_changes_mm} ± {pair.height_error_mm}"
+        yield f"{level}: {pair.new_fracture} {changes} {pair.height_note}"
 
 
 def count_other(what, earlier, later, tally):
     """Compare a follow-up with a `stranger`, or with a part that shares `three` bodies or lies `apart`."""
     comparison = compare_examinations(earlier.examination, later.examination)
     is_right = what == "three" and not is_mispaired(comparison, earlier, later)
-    outcome = "none" if not comparison.pairs else "review" if not is_clear(comparison) else "right" if is_right else "wrong"
+    outcome = (
+        "none"
+        if not comparison.pairs
+        else "review"
+        if not is_clear(comparison)
+        else "right"
+        if is_right
+        else "wrong"
+    )
     tally.counts.update([what, (what, outcome)])
     if outcome != ("right" if what == "three" else "none"):
         yield f"{what}: {outcome.upper()} {comparison}"
@@ -163,7 +172,7 @@ def most_alike(follow_up, later, candidates):
 
 
 def part_sharing(shared, follow_up, earlier, later):
-    """Up to five bodies of the earlier scan, of which so many are the follow-up's. None if there are too few."""
+    """Up to five bodies of the earlier scan, of which so many are the follow-up's. None if too few."""
     levels, (top, *_, bottom) = list(earlier.centers), later.centers
     if not {top, bottom} <= set(levels):
         return None
@@ -179,7 +188,9 @@ def trials(all_follow_ups, scans):
     for follow_up in all_follow_ups:
         by_kind[follow_up.kind].append(follow_up)
     for kind, of_kind in by_kind.items():
-        views = {each.earlier.name: each.earlier for each in (by_kind.get(CT, ()) if kind == REAL_CT else of_kind)}
+        views = {
+            each.earlier.name: each.earlier for each in (by_kind.get(CT, ()) if kind == REAL_CT else of_kind)
+        }
         candidates = [(view, scans[view].centers) for view in views.values()]
         for n, follow_up in enumerate(of_kind):
             earlier, later = scans[follow_up.earlier], scans[follow_up.later]
@@ -266,17 +277,23 @@ def report_time(data):
             image = nibabel.load(data / paths[1])
             shifted = nibabel.affines.from_matvec(np.eye(3), (1, 0, 0)) @ image.affine
             nibabel.save(nibabel.Nifti1Image(np.asarray(image.dataobj), shifted), second)
-            located, compared = (cpu_seconds(command, data / paths[0], second) for command in ("locate", "compare"))
+            located, compared = (
+                cpu_seconds(command, data / paths[0], second) for command in ("locate", "compare")
+            )
         rows.append([name, f"{located:.1f}", f"{compared - located:.1f}"])
     print_table(["Scans", "`locate` for both, s", "`compare` takes more, s"], rows)
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("data", type=Path)
     parser.add_argument("--cache", type=Path)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--tuning", action="store_true", help="Take the patients on whom the rules are tuned.")
+    parser.add_argument(
+        "--tuning", action="store_true", help="Take the patients on whom the rules are tuned."
+    )
     parser.add_argument("--kinds", nargs="*", default=[""], help="Only the kinds whose names end so.")
     parser.add_argument("--list", action="store_true", help="Print each failure.")
     parser.add_argument("--time", action="store_true", help="Measure the time instead.")

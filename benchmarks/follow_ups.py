@@ -67,7 +67,9 @@ def follow_ups(data, seed, for_tuning):
 
 def part_of(view, first, count):
     """A view of `count` of another's bodies, from the index `first` among its labels."""
-    return View(f"{view.name} {count} from {first}", view.patient, lambda: views.shortened(view.make(), first, count))
+    return View(
+        f"{view.name} {count} from {first}", view.patient, lambda: views.shortened(view.make(), first, count)
+    )
 
 
 def _is_for_tuning(entry):
@@ -83,7 +85,7 @@ def _whole(entry):
 
 
 def _load(entry):
-    """SPIDER's slices are labelled from L2 down. They get a point in L1, a little less than one step above."""
+    """SPIDER's slices are labelled from L2 down. They get a point in L1, a little under one step above."""
     case = load_case(entry)
     if case.scan.modality is Modality.CT or case.labels.levels[0] != "L2":
         return case
@@ -100,7 +102,9 @@ def _real_ct(data, entry, seed):
         vertebrae = [LabelledVertebra(v.level, np.array(v.center)) for v in locate(scan)]
         return Case(name, entry.patient, scan, Labels(tuple(vertebrae)))
 
-    plain, day97 = (View(name, entry.patient, partial(labelled, name)) for name in ("hcc-005-plain", "hcc-005-day97"))
+    plain, day97 = (
+        View(name, entry.patient, partial(labelled, name)) for name in ("hcc-005-plain", "hcc-005-day97")
+    )
     for earlier, later in ((plain, day97), (_whole(entry), day97), (day97, plain)):
         for first in ("T7", "T8"):
             make = partial(_cut, later, first, _rng(seed, later.name + first))
@@ -203,7 +207,11 @@ def _follow_up(earlier, kind, first, fractured, rng):
 def _collapse(rng):
     """A wedge, a biconcave or a crush fracture that takes 30 to 55% of a height."""
     kept = rng.uniform(0.45, 0.7)
-    shapes = (kept, (1 + 2 * kept) / 3, (2 + kept) / 3), ((2 + kept) / 3, kept, 0.95), (kept, kept, (1 + kept) / 2)
+    shapes = (
+        (kept, (1 + 2 * kept) / 3, (2 + kept) / 3),
+        ((2 + kept) / 3, kept, 0.95),
+        (kept, kept, (1 + kept) / 2),
+    )
     return Collapse(*shapes[rng.integers(3)])
 
 
@@ -216,7 +224,7 @@ def _bent(case, rng):
 
 
 def _warped(case, rng):
-    """With `_with_noise`, this keeps a follow-up from agreeing with its source better than a real one does."""
+    """With `_with_noise`, this keeps a follow-up from matching its source better than a real one does."""
     grid = case.scan.grid
     nodes = np.ceil(grid.shape * grid.spacing_mm / WARP_LENGTH_MM).astype(int) + 1
     sources = np.indices(grid.shape, np.float32)
@@ -259,5 +267,7 @@ def _as_mr_stack(case, scan, rng):
 def _with_noise(case, rng, deviation):
     white = rng.standard_normal(case.scan.grid.shape, np.float32)
     noise = ndimage.gaussian_filter(white, 0.7 / case.scan.grid.spacing_mm)
-    scan = Scan(case.scan.voxels + deviation * noise / noise.std(), case.scan.voxel_to_lps, case.scan.modality)
+    scan = Scan(
+        case.scan.voxels + deviation * noise / noise.std(), case.scan.voxel_to_lps, case.scan.modality
+    )
     return replace(case, scan=scan)

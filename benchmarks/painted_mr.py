@@ -1,7 +1,8 @@
 """A sagittal MR painted from a CT, with the patient's own bones.
 
-`cases.repainting` draws the same schematic body for everyone, which leaves nothing to tell two bones apart. Here
-marrow, discs and canal come from the segmenter's masks, with their errors, and only the tissue around from the HU.
+`cases.repainting` draws the same schematic body for everyone, which leaves nothing to tell two bones apart.
+Here marrow, discs and canal come from the segmenter's masks, with their errors, and only the tissue around
+them from the HU.
 """
 
 from functools import cache
@@ -39,7 +40,10 @@ def painted_mr(case, rng):
     def share(name):
         """How much of each voxel one structure of the masks fills."""
         fields = filter(None, (getattr(mask, name) for mask in masks))
-        scans = (Scan(1 / (1 + np.exp(-LOG_ODDS_STEP * f.values)), f.grid.voxel_to_lps, Modality.MR) for f in fields)
+        scans = (
+            Scan(1 / (1 + np.exp(-LOG_ODDS_STEP * f.values)), f.grid.voxel_to_lps, Modality.MR)
+            for f in fields
+        )
         return np.clip(sum((resampled(scan, grid).voxels for scan in scans), np.zeros(grid.shape)), 0, 1)
 
     def mottled(signal, spread, length_mm):

@@ -57,7 +57,9 @@ def test_the_files_agree_with_each_other_and_a_second_run_changes_none(scans, ca
     written = document()
     assert (written["status"], written["reasons"]) == ("ok", [])
     rows = list(csv.DictReader(Path("out/a_vs_b.csv").read_text(encoding="utf-8-sig").splitlines()))
-    assert [row["level"] for row in rows] == [pair["level"] for pair in written["pairs"]] == ["L3", "L4", "L5"]
+    assert (
+        [row["level"] for row in rows] == [pair["level"] for pair in written["pairs"]] == ["L3", "L4", "L5"]
+    )
     assert Image.open("out/a_vs_b.png").height > 300
     later = spinemark.load_result(Path("out", written["later"]["result"]))
     assert (later.status, later.levels, later.named_from.scan) == ("ok", ("L3", "L4", "L5"), "a.nii")
@@ -73,9 +75,13 @@ def test_simpleitk_brings_the_later_scan_onto_the_earlier_with_a_transform_file(
     transform = sitk.ReadTransform(f"out/{pair['transform_file']}")
     center = center_of(pair["level"])
     assert np.allclose(transform.TransformPoint(center.tolist()), applied(ELSEWHERE, center), atol=0.3)
-    assert np.allclose(applied(np.array(pair["later_to_earlier"]), applied(ELSEWHERE, center)), center, atol=0.3)
+    assert np.allclose(
+        applied(np.array(pair["later_to_earlier"]), applied(ELSEWHERE, center)), center, atol=0.3
+    )
     fixed, moving = map(sitk.ReadImage, scans)
-    expected, resampled = (sitk.GetArrayFromImage(i)[25:38] for i in (fixed, sitk.Resample(moving, fixed, transform)))
+    expected, resampled = (
+        sitk.GetArrayFromImage(i)[25:38] for i in (fixed, sitk.Resample(moving, fixed, transform))
+    )
     assert np.corrcoef(expected[:, 2:-2, 2:-2].ravel(), resampled[:, 2:-2, 2:-2].ravel())[0, 1] > 0.97
 
 
@@ -85,7 +91,11 @@ def test_a_correction_in_the_folder_is_kept_and_renames_every_file(scans):
     corrected = spinemark.load_result("out/b.json")
     assert command("compare out/a.json b.nii -o out --format json") == 0
     kept = spinemark.load_result("out/b.json")
-    assert (kept.status, kept.vertebrae, kept.corrections) == ("ok", corrected.vertebrae, corrected.corrections)
+    assert (kept.status, kept.vertebrae, kept.corrections) == (
+        "ok",
+        corrected.vertebrae,
+        corrected.corrections,
+    )
     assert spinemark.load_result("out/a.json").levels[:3] == ("L2", "L3", "L4")
     assert (document()["status"], document()["doubts"][0]["code"]) == ("review", "counts_conflict")
     assert sorted(path.stem for path in Path("out").glob("*.tfm")) == [f"a_vs_b_L{n}" for n in (2, 3, 4)]
@@ -137,7 +147,9 @@ def test_results_in_memory_need_their_own_scans_and_no_file_is_written(scans):
 def test_the_real_follow_up_matches_and_has_no_new_fracture(data):
     comparison = spinemark.compare(data / "pairs/hcc-005-plain.nii.gz", data / "pairs/hcc-005-day97.nii.gz")
     assert len(comparison.pairs) >= 6
-    assert not {"unclear_match", "broken_match", "counts_conflict"} & {each.code for each in comparison.doubts}
+    assert not {"unclear_match", "broken_match", "counts_conflict"} & {
+        each.code for each in comparison.doubts
+    }
     assert not any(pair.new_fracture for pair in comparison)
     moved = [applied(np.array(pair.later_to_earlier), np.array(pair.later_center)) for pair in comparison]
     assert np.median(np.linalg.norm(np.subtract(moved, [p.earlier_center for p in comparison]), axis=1)) < 2

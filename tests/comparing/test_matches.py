@@ -35,7 +35,10 @@ def assert_pairs_are(comparison, levels, position):
 @settings(max_examples=3)
 @given(st.tuples(*[st.floats(-8, 8)] * 3), st.tuples(*[st.floats(-300, 300)] * 3), st.integers(0, 2))
 def test_three_bodies_are_matched_in_any_position(degrees, shift_mm, first):
-    position, levels = turn(np.array(degrees), np.zeros(3), np.array(shift_mm)), run_of("L1", "L5")[first:][:3]
+    position, levels = (
+        turn(np.array(degrees), np.zeros(3), np.array(shift_mm)),
+        run_of("L1", "L5")[first:][:3],
+    )
     comparison = compare_examinations(EARLIER, visit(levels[0], levels[-1], position=position))
     assert [pair.level for pair in comparison] == levels
     assert comparison.status == "ok"
@@ -78,10 +81,13 @@ def test_a_vertebra_that_one_result_lacks_is_a_doubt_and_shifts_no_pair():
 
 def test_different_patient_ids_are_a_doubt_and_no_name_passes():
     later = visit("L2", "L4", looks=run_of("L1", "L3"))
-    one, other = (replace(each, scan=as_dicom(each.scan, PatientID=n)) for each, n in ((EARLIER, "7"), (later, "8")))
+    one, other = (
+        replace(each, scan=as_dicom(each.scan, PatientID=n)) for each, n in ((EARLIER, "7"), (later, "8"))
+    )
     comparison = compare_examinations(one, other)
     assert (comparison.status, codes(comparison)) == ("review", ["patient_ids_differ"])
-    assert [(pair.level, pair.earlier_level, pair.later_level) for pair in comparison][0] == (None, "L2", "L1")
+    first = comparison.pairs[0]
+    assert (first.level, first.earlier_level, first.later_level) == (None, "L2", "L1")
 
 
 def test_a_rejected_or_too_short_result_is_not_matched():

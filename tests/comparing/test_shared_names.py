@@ -19,7 +19,9 @@ def result(first, last, sharpness=3.0, visit=0):
     """Scans of different visits have different grids, and so different fingerprints."""
     candidates = candidates_like(run_of(first, last), sharpness)
     centers = candidates.centers_lps
-    return numbered(candidates, view=Grid.spanning(np.array([centers.min(0) - 60 - visit, centers.max(0) + 60]), 3))
+    return numbered(
+        candidates, view=Grid.spanning(np.array([centers.min(0) - 60 - visit, centers.max(0) + 60]), 3)
+    )
 
 
 def pairs(first, count, in_later=0):

@@ -1,4 +1,4 @@
-"""Scans of made-up patients at several visits. All have the same schematic bones, but each has its own texture."""
+"""Scans of made-up patients at several visits. All have the same bones, but each has its own texture."""
 
 from dataclasses import asdict, replace
 from functools import cache
@@ -50,7 +50,9 @@ def visit(first, last, *, patient=0, position=None, modality="CT", looks=None, m
     bounds = np.array([center_of(last) - (30, 30, 19), center_of(first) + np.array([30, 68, 19])])
     grid = Grid.spanning(bounds, 2.0 if modality == "CT" else (3.0, 1.5, 1.5))
     indices = _GRID.to_voxel(grid.to_lps(np.moveaxis(np.indices(grid.shape), 0, -1)))
-    values = ndimage.map_coordinates(_hounsfield(patient), np.moveaxis(indices, -1, 0), order=1, mode="nearest")
+    values = ndimage.map_coordinates(
+        _hounsfield(patient), np.moveaxis(indices, -1, 0), order=1, mode="nearest"
+    )
     values += np.random.default_rng([patient, *grid.shape]).normal(0, 15, grid.shape)
     if modality == "MR":
         values = 2 * (700 - values)

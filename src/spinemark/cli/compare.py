@@ -22,7 +22,8 @@ def compare(
     later: Annotated[Path, Argument(metavar="LATER", readable=False, help="The second, likewise.")],
     output: options.OutputFolder,
     earlier_scan: Annotated[
-        Path | None, Option("--earlier-scan", metavar="SCAN", help="The earlier result's scan, if it has moved.")
+        Path | None,
+        Option("--earlier-scan", metavar="SCAN", help="The earlier result's scan, if it has moved."),
     ] = None,
     later_scan: Annotated[
         Path | None, Option("--later-scan", metavar="SCAN", help="The later result's scan, if it has moved.")
@@ -33,9 +34,9 @@ def compare(
 ) -> None:
     """Compare two scans of one patient, vertebra by vertebra.
 
-    Matches the vertebrae by their anatomy, gives both scans one numbering, and reports new fractures and other
-    changes. Writes DIR/<earlier>_vs_<later>.json, .csv and .png, a transform for each vertebra, and each scan's
-    own result.
+    Matches the vertebrae by their anatomy, gives both scans one numbering, and reports new fractures and
+    other changes. Writes DIR/<earlier>_vs_<later>.json, .csv and .png, a transform for each vertebra, and
+    each scan's own result.
     """
     options.check_folder(output)
 

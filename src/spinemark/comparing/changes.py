@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,15 +29,19 @@ def height_change(earlier: Measures, later: Measures) -> HeightChange:
     """Compare the heights of one vertebral body's two outlines."""
     for when, measures in (("earlier", earlier), ("later", later)):
         if measures.height_error_mm is None:
-            return HeightChange(height_note=f"No heights in the {when} scan. {measures.outline_note or ''}".strip())
+            return HeightChange(
+                height_note=f"No heights in the {when} scan. {measures.outline_note or ''}".strip()
+            )
     before_mm, after_mm = (
-        np.array([each.height_front_mm, each.height_middle_mm, each.height_back_mm]) for each in (earlier, later)
+        np.array([each.height_front_mm, each.height_middle_mm, each.height_back_mm])
+        for each in (earlier, later)
     )
     changes_mm = (after_mm - before_mm).round(1)
-    error_mm = round(float(np.hypot(earlier.height_error_mm, later.height_error_mm)), 1)
+    error_mm = round(math.hypot(earlier.height_error_mm or 0, later.height_error_mm or 0), 1)
     is_large = -changes_mm >= np.maximum(FRACTURE_LOSS * before_mm, FRACTURE_LOSS_MM)
     shown = np.where(is_large, changes_mm, 0).argmin() if is_large.any() else np.abs(changes_mm).argmax()
-    new_fracture, note = bool(is_large.any()), None
+    new_fracture: bool | None = bool(is_large.any())
+    note = None
     if new_fracture and -changes_mm[shown] <= error_mm:
         new_fracture, note = None, "The body seems lower, but the loss is within the measurements' error."
     return HeightChange(float(changes_mm[shown]) + 0.0, point(changes_mm, 1), error_mm, new_fracture, note)

@@ -27,11 +27,12 @@ _REASONS_BY_VERDICT = {
     ),
     Verdict.BROKEN: Reason(
         "broken_match",
-        "The pairs fit only part of the spine: one scan may have a missed or a false vertebra.",
+        "The pairs do not run on without a gap: one scan may have a missed or a false vertebra.",
     ),
     Verdict.NONE: Reason(
         "no_match",
-        f"The vertebrae do not match: these are two patients, or the scans share fewer than {MIN_PAIRS} vertebrae.",
+        "The vertebrae do not match: these are two patients, "
+        f"or the scans share fewer than {MIN_PAIRS} vertebrae.",
     ),
 }
 _OTHER_PATIENT_ID = Reason("patient_ids_differ", "The two scans have different patient IDs.")
@@ -55,7 +56,7 @@ def compare(
         later: The second, likewise.
         earlier_scan: The scan of a `Spine`, or of a stored result whose scan is no longer where it was read.
         later_scan: Likewise.
-        output: A folder to write into, as `spinemark compare` does. Without it, no file is written or changed.
+        output: A folder to write into, as `spinemark compare` does. Without it, no file is written.
         formats: Those of each scan's own result in that folder.
         locator: Finds the vertebrae in a scan. Keep one for many comparisons, or to use your own models.
 
@@ -109,7 +110,9 @@ def match_examinations(earlier: Examination, later: Examination) -> Matching:
         if not is_better_fixed(later.scan, earlier.scan):
             return match(first, second)
         matching = match(second, first)
-    swapped = [MatchedPair(p.moving, p.fixed, np.linalg.inv(p.fixed_to_moving), p.agreement) for p in matching.pairs]
+    swapped = [
+        MatchedPair(p.moving, p.fixed, np.linalg.inv(p.fixed_to_moving), p.agreement) for p in matching.pairs
+    ]
     return replace(matching, pairs=tuple(swapped))
 
 
@@ -118,7 +121,9 @@ def _unusable(earlier: Spine, later: Spine) -> Iterator[Reason]:
         if spine.status is Status.REJECTED:
             yield Reason("rejected", f"A user has rejected the {when} scan's result.")
         elif len(spine) < MIN_PAIRS:
-            yield Reason("too_few_vertebrae", f"Fewer than {MIN_PAIRS} vertebrae were found in the {when} scan.")
+            yield Reason(
+                "too_few_vertebrae", f"Fewer than {MIN_PAIRS} vertebrae were found in the {when} scan."
+            )
 
 
 def _doubts_about_names(numbering: SharedNumbering, pairs: tuple[Pair, ...]) -> Iterator[Reason]:
@@ -132,7 +137,9 @@ def _doubts_about_names(numbering: SharedNumbering, pairs: tuple[Pair, ...]) -> 
         yield _NAMES_DIFFER
     for when, spine in (("earlier", numbering.earlier), ("later", numbering.later)):
         # These two only repeat what is said above, or of the other scan.
-        own = [doubt.text for doubt in spine.doubts if doubt.code not in ("counts_conflict", "source_in_doubt")]
+        own = [
+            doubt.text for doubt in spine.doubts if doubt.code not in ("counts_conflict", "source_in_doubt")
+        ]
         if own:
             yield Reason(f"{when}_in_doubt", f"The {when} result needs a review. {' '.join(own)}")
 

@@ -28,7 +28,10 @@ def encode_json(comparison: Comparison, results: tuple[str, str], transforms: li
         "doubts": [vars(doubt) for doubt in comparison.doubts],
         "earlier": _summary(comparison.earlier, results[0]),
         "later": _summary(comparison.later, results[1]),
-        "pairs": [vars(pair) | {"transform_file": name} for pair, name in zip(comparison.pairs, transforms, strict=True)],
+        "pairs": [
+            vars(pair) | {"transform_file": name}
+            for pair, name in zip(comparison.pairs, transforms, strict=True)
+        ],
     }
     entries = [f'  "{key}": {one_item_a_line(value)}' for key, value in document.items()]
     return ("{\n" + ",\n".join(entries) + "\n}\n").encode()

@@ -80,7 +80,9 @@ def examine(source: object, scan: object, role: str, locator: Locator, output: P
         stem = _stem_for(image, role)
 
     if output and stored is None:
-        stored = next((files for files in _results_for(image, output, stem) if _goes_on_from(files, spine)), None)
+        stored = next(
+            (files for files in _results_for(image, output, stem) if _goes_on_from(files, spine)), None
+        )
         spine = stored.stored.spine if stored and stored.stored else spine
     spine = measure(spine, image, locator.models) if spine is not None else locator.locate(image)
     return Examination(image, spine, masks_of(spine, image, locator.models), stem, stored)

@@ -22,7 +22,7 @@ LEAST_LEAD = 0.12
 _SCREENED_PAIRS = 4
 """So many pairs of each shift are registered to find the two best, which are then registered in full."""
 _RETRY_BELOW = 0.8
-"""A pair that agrees less than this share of the median is registered again from its neighbours' transforms."""
+"""A pair with less than this share of the median agreement starts again from its neighbours' transforms."""
 
 Images = Sequence[VertebraImage | None]
 
@@ -54,7 +54,6 @@ class Matching:
 
     verdict: Verdict
     pairs: tuple[MatchedPair, ...] = ()
-    lead: float = 0.0
 
 
 def match(fixed: Images, moving: Images) -> Matching:
@@ -68,8 +67,11 @@ def match(fixed: Images, moving: Images) -> Matching:
         return Matching(Verdict.NONE)
     best, *others = sorted(leads, key=lambda shift: -leads[shift].mean())
     verdict = _verdict(leads[best], [leads[other] for other in others])
-    pairs = () if verdict is Verdict.NONE else _pairs(table.rows(best), best, registered[best])
-    return Matching(verdict, pairs, float(leads[best].mean()))
+    if verdict is Verdict.NONE:
+        return Matching(verdict)
+    if verdict is Verdict.BROKEN:
+        return Matching(verdict, _leading_pairs(registered, leads))
+    return Matching(verdict, _pairs(table.rows(best), best, registered[best]))
 
 
 def _verdict(leads: np.ndarray, rivals: Sequence[np.ndarray]) -> Verdict:
@@ -78,7 +80,9 @@ def _verdict(leads: np.ndarray, rivals: Sequence[np.ndarray]) -> Verdict:
     if leads.mean() < LEAST_LEAD:
         return Verdict.NONE
     is_alone = all(rival.mean() < LEAST_LEAD for rival in rivals)
-    return Verdict.CLEAR if min(leads.mean(), np.median(leads)) >= CLEAR_LEAD and is_alone else Verdict.UNCLEAR
+    return (
+        Verdict.CLEAR if min(leads.mean(), np.median(leads)) >= CLEAR_LEAD and is_alone else Verdict.UNCLEAR
+    )
 
 
 def _pairs(rows: range, shift: int, registered: dict[int, Registration]) -> tuple[MatchedPair, ...]:
@@ -90,8 +94,25 @@ def _pairs(rows: range, shift: int, registered: dict[int, Registration]) -> tupl
     return tuple(pairs)
 
 
+def _leading_pairs(
+    registered: dict[int, dict[int, Registration]], leads: dict[int, np.ndarray]
+) -> tuple[MatchedPair, ...]:
+    """The pairs of any shift that have a lead of their own. Of two that cross, the weaker is left out."""
+    candidates = [
+        (lead, MatchedPair(row, row + shift, own.fixed_to_moving, own.agreement))
+        for shift in leads
+        for lead, (row, own) in zip(leads[shift], registered[shift].items(), strict=True)
+        if lead >= LEAST_LEAD
+    ]
+    kept: list[MatchedPair] = []
+    for _, pair in sorted(candidates, key=lambda each: -each[0]):
+        if all((pair.fixed - other.fixed) * (pair.moving - other.moving) > 0 for other in kept):
+            kept.append(pair)
+    return tuple(sorted(kept, key=lambda pair: pair.fixed))
+
+
 class _Table:
-    """The registrations of fixed vertebrae, the rows, with moving ones. Each is made when it is first needed."""
+    """The registrations of fixed vertebrae, the rows, with moving ones. Each is made when first needed."""
 
     def __init__(self, fixed: Images, moving: Images) -> None:
         self._fixed, self._moving = dict(enumerate(fixed)), dict(enumerate(moving))

@@ -1,4 +1,4 @@
-"""One numbering for two matched results: which lends its names to the other, and whether their counts conflict."""
+"""One numbering for two matched results: which lends its names, and whether their counts conflict."""
 
 from __future__ import annotations
 
@@ -90,7 +90,7 @@ class _Count:
 
 
 def _apart_from(spine: Spine, other: Spine) -> Spine:
-    """A result without what came from the other scan, directly or through a third, so that none is circular."""
+    """A result without what came from the other scan, even through a third, so that none is circular."""
 
     def is_from_other(match: Match) -> bool:
         return other.scan.fingerprint in (match.other, match.names and match.names.source.fingerprint)

@@ -1,4 +1,4 @@
-"""The picture of a comparison: both spines side by side and level with each other, with the changes marked."""
+"""The picture of a comparison: both spines level with each other, with the changes marked."""
 
 from __future__ import annotations
 
@@ -29,7 +29,8 @@ _COLUMNS_PX = {"Height, mm": 85, "HU": 135}
 """The right edge of each column of the table."""
 _LONGEST_NAME = 22
 _LEGEND = (
-    "Straightened sagittal views, anterior to the left. Each matched vertebra is shown in the same plane in both. "
+    "Straightened sagittal views, anterior to the left. "
+    "Each matched vertebra is shown in the same plane in both. "
     "Changes are later minus earlier, and a dash is not measured. Red: a new fracture. Amber: possibly one. "
     "A grey name is in one scan only."
 )
@@ -37,13 +38,17 @@ _LEGEND = (
 
 def encode_png(comparison: Comparison, earlier: Scan, later: Scan) -> bytes:
     """Draw a comparison of these two scans."""
-    comparison = replace(comparison, earlier=publishable(comparison.earlier), later=publishable(comparison.later))
+    comparison = replace(
+        comparison, earlier=publishable(comparison.earlier), later=publishable(comparison.later)
+    )
     views = straightened(comparison, earlier, later)
     height_mm = BEYOND_ENDS_MM + max(max(view.rows_mm.values(), default=BEYOND_ENDS_MM) for view in views)
     px_per_mm = min(_FINEST_PX_PER_MM, _TALLEST_PX / height_mm)
     view_px = round((ANTERIOR_MM + POSTERIOR_MM) * px_per_mm) + _GAP_PX
     text_px = 2 * view_px + _TABLE_PX
-    lines = [(line, colour) for text, colour in _remarks(comparison) for line in wrapped(text, _TEXT_SIZE, text_px)]
+    lines = [
+        (line, colour) for text, colour in _remarks(comparison) for line in wrapped(text, _TEXT_SIZE, text_px)
+    ]
     legend = wrapped(_LEGEND, _SMALL_SIZE, text_px) if comparison.pairs else []
     top = 2 * _MARGIN_PX + (len(lines) + 2) * _LINE_PX + 4
     bottom = top + round(height_mm * px_per_mm) + _MARGIN_PX
@@ -66,7 +71,9 @@ def encode_png(comparison: Comparison, earlier: Scan, later: Scan) -> bytes:
         picture.paste(panel, (_MARGIN_PX + n * view_px, top))
         pen.text((_MARGIN_PX + n * view_px, top - 11), _title(when, spine), _SMALL_SIZE, GREY, rim=False)
     if comparison.pairs:
-        rows_px = {comparison.earlier.vertebrae[n].id: top + mm * px_per_mm for n, mm in views[0].rows_mm.items()}
+        rows_px = {
+            comparison.earlier.vertebrae[n].id: top + mm * px_per_mm for n, mm in views[0].rows_mm.items()
+        }
         _draw_table(pen, comparison, (_MARGIN_PX + 2 * view_px, top), rows_px)
     content = io.BytesIO()
     picture.save(content, "PNG", compress_level=1)
@@ -100,7 +107,9 @@ def _colour(pair: Pair | None) -> Colour:
     return RED if pair.new_fracture else WHITE
 
 
-def _mark_vertebrae(pen: Pen, view: StraightenedSpine, spine: Spine, pairs: dict[int, Pair], px_per_mm: float) -> None:
+def _mark_vertebrae(
+    pen: Pen, view: StraightenedSpine, spine: Spine, pairs: dict[int, Pair], px_per_mm: float
+) -> None:
     for index, row_mm in view.rows_mm.items():
         vertebra = spine.vertebrae[index]
         colour = _colour(pairs.get(vertebra.id))

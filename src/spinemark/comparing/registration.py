@@ -46,7 +46,9 @@ def by_shape(fixed: VertebraImage, moving: VertebraImage) -> Registration | None
     surface = fixed.surface.where(moving.shows(applied(start, fixed.surface.points_lps)))
     if len(surface) < _MIN_SURFACE_POINTS:
         return None
-    matrix = _fit(surface.points_lps, moving.shape, _Differences(surface.values), start, fixed.frame.center_lps)
+    matrix = _fit(
+        surface.points_lps, moving.shape, _Differences(surface.values), start, fixed.frame.center_lps
+    )
     patches = _patches_in_view(fixed, moving, matrix)
     return _scored(patches, _in_contrast_of(patches, moving, matrix), matrix) if patches else None
 
@@ -68,7 +70,7 @@ def applied(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 def _patches_in_view(fixed: VertebraImage, moving: VertebraImage, matrix: np.ndarray) -> Samples | None:
     opposite_corners = applied(matrix, fixed.patches.points_lps[:, [0, -1]])
-    patches = fixed.patches.where(moving.shows(opposite_corners).all(axis=1))
+    patches = fixed.patches.where(np.asarray(moving.shows(opposite_corners).all(axis=1)))
     return patches if len(patches) >= _MIN_PATCHES else None
 
 
@@ -93,7 +95,7 @@ def _scored(patches: Samples, moving: Field, matrix: np.ndarray) -> Registration
 
 
 class _Metric(Protocol):
-    """How far the moving vertebra's values (n,) are from the fixed one's. The squares sum to about 1 or less."""
+    """How far the moving vertebra's values (n,) are from the fixed one's. The squares sum to at most 1."""
 
     def residuals(self, values: np.ndarray) -> np.ndarray: ...
 
@@ -133,7 +135,7 @@ class _LocalCorrelation:
 
 
 def _standardised(patches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Patches (m, k) with the mean 0 and the length 1, and their former lengths (m, 1). A flat one stays 0."""
+    """Patches (m, k) with mean 0 and length 1, and their former lengths (m, 1). A flat one stays 0."""
     centered = patches - patches.mean(axis=1, keepdims=True)
     norms = np.linalg.norm(centered, axis=1, keepdims=True)
     norms = np.maximum(norms, 1e-3 * norms.max() + 1e-20)

@@ -29,7 +29,12 @@ _LONGEST_STEM_BYTES = 110
 
 
 def save_comparison(
-    comparison: Comparison, earlier: Examination, later: Examination, folder: Path, options: OutputOptions, models: ModelSet
+    comparison: Comparison,
+    earlier: Examination,
+    later: Examination,
+    folder: Path,
+    options: OutputOptions,
+    models: ModelSet,
 ) -> Comparison:
     """Write both results and the comparison's own files, and return the comparison with what was written.
 
@@ -55,7 +60,9 @@ def save_comparison(
         f"{stem}.csv": encoding.encode_csv(comparison),
         **dict(zip(transforms, map(encoding.encode_transform, comparison.pairs), strict=True)),
         # Last, for a program that waits for it.
-        f"{stem}.json": encoding.encode_json(comparison, (first.stem + RESULT, second.stem + RESULT), transforms),
+        f"{stem}.json": encoding.encode_json(
+            comparison, (first.stem + RESULT, second.stem + RESULT), transforms
+        ),
     }
     with Store.open(folder) as store:
         listing = Listing(store, f"compare-{checksum(stem.encode(errors='replace'))[:16]}")
@@ -67,7 +74,12 @@ def save_comparison(
 
 
 def _save_result(
-    spine: Spine, examination: Examination, folder: Path, taken: list[str], options: OutputOptions, models: ModelSet
+    spine: Spine,
+    examination: Examination,
+    folder: Path,
+    taken: list[str],
+    options: OutputOptions,
+    models: ModelSet,
 ) -> Written:
     sources, read_from = Sources(examination.scan, models=models), examination.stored
     if read_from is None:
@@ -84,4 +96,8 @@ def _save_result(
 def _shortened(stem: str) -> str:
     """A long stem, such as a DICOM UID, keeps its end, where two of them differ."""
     encoded = stem.encode(errors="replace")
-    return stem if len(encoded) <= _LONGEST_STEM_BYTES else encoded[-_LONGEST_STEM_BYTES:].decode(errors="ignore").lstrip(".")
+    return (
+        stem
+        if len(encoded) <= _LONGEST_STEM_BYTES
+        else encoded[-_LONGEST_STEM_BYTES:].decode(errors="ignore").lstrip(".")
+    )

@@ -52,11 +52,17 @@ class StraightenedSpine:
         distances = np.abs(position[:, None] - np.arange(len(rows_mm)))
         weights = np.clip((1 - _RIGID_SHARE - distances) / (1 - 2 * _RIGID_SHARE), 0, 1)
         on_axis = weights @ centers + (weights * (down_mm[:, None] - rows_mm)) @ axes[:, 0]
-        values = sample(scan, on_axis[:, None] + (across_mm - ANTERIOR_MM)[:, None] * (weights @ axes[:, 1])[:, None])
+        values = sample(
+            scan, on_axis[:, None] + (across_mm - ANTERIOR_MM)[:, None] * (weights @ axes[:, 1])[:, None]
+        )
         black, white = grey_window(values, scan, centers, ribs=False)
         greys = np.clip(np.nan_to_num((values - black) / (white - black)), 0, 1) * 255
         greys[(down_mm < rows_mm[0] - BEYOND_ENDS_MM) | (down_mm > rows_mm[-1] + BEYOND_ENDS_MM)] = 0
-        return Image.fromarray(greys.astype(np.uint8)).resize((width, height), Image.Resampling.BICUBIC).convert("RGB")
+        return (
+            Image.fromarray(greys.astype(np.uint8))
+            .resize((width, height), Image.Resampling.BICUBIC)
+            .convert("RGB")
+        )
 
 
 def straightened(comparison: Comparison, earlier: Scan, later: Scan) -> list[StraightenedSpine]:
@@ -73,7 +79,9 @@ def straightened(comparison: Comparison, earlier: Scan, later: Scan) -> list[Str
     for pair, indices in zip(comparison.pairs, matched, strict=True):
         matrix = np.array(pair.later_to_earlier) if leader else np.linalg.inv(pair.later_to_earlier)
         frame = frames[leader][indices[leader]]
-        moved = VertebralFrame(applied(matrix, frame.center_lps), frame.axes @ matrix[:3, :3].T, frame.size_mm)
+        moved = VertebralFrame(
+            applied(matrix, frame.center_lps), frame.axes @ matrix[:3, :3].T, frame.size_mm
+        )
         frames[1 - leader][indices[1 - leader]] = moved
 
     shown = [
@@ -87,12 +95,16 @@ def straightened(comparison: Comparison, earlier: Scan, later: Scan) -> list[Str
     for each, rows, indices in zip(shown, own_rows, zip(*matched, strict=True), strict=True):
         # Beyond the matched run, `interp` keeps the shift of its end.
         shifts_mm = np.interp(list(rows), indices, shared_mm - [rows[index] for index in indices])
-        views.append(StraightenedSpine(each, {n: rows[n] + mm for n, mm in zip(rows, shifts_mm, strict=True)}))
+        views.append(
+            StraightenedSpine(each, {n: rows[n] + mm for n, mm in zip(rows, shifts_mm, strict=True)})
+        )
     return views
 
 
 def _frames(spine: Spine, scan: Scan) -> dict[int, VertebralFrame]:
-    return dict(enumerate(vertebral_frames(scan, spine.centers_lps, spine.observations.pose))) if spine else {}
+    return (
+        dict(enumerate(vertebral_frames(scan, spine.centers_lps, spine.observations.pose))) if spine else {}
+    )
 
 
 def _rows_mm(frames: dict[int, VertebralFrame], first_mm: float) -> dict[int, float]:

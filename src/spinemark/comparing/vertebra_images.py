@@ -109,7 +109,9 @@ class VertebraImage:
         steps = np.maximum(np.rint(_SHAPE_STEP_MM / mask.grid.spacing_mm), 1).astype(int)
         values = np.clip(0.5 + mask.values / np.float32(64), 0, 1)
         for axis, (step, spacing_mm) in enumerate(zip(steps, mask.grid.spacing_mm, strict=True)):
-            blurred = ndimage.gaussian_filter1d(values, _SHAPE_SIGMA_MM / spacing_mm, axis, mode="nearest", truncate=2.5)
+            blurred = ndimage.gaussian_filter1d(
+                values, _SHAPE_SIGMA_MM / spacing_mm, axis, mode="nearest", truncate=2.5
+            )
             values = blurred.take(range(0, blurred.shape[axis], step), axis)
         return Field(Grid(values.shape, mask.grid.voxel_to_lps @ np.diag([*steps, 1])), values)
 
@@ -139,7 +141,7 @@ class VertebraImage:
     def shows(self, points_lps: np.ndarray) -> np.ndarray:
         """Which points (..., 3) the scan covers, (...). A single slice stands for what lies beside it."""
         depths_mm = self.scan.grid.depth_mm(points_lps)
-        return (depths_mm[..., np.array(self.scan.grid.shape) > 1] >= 0).all(axis=-1)
+        return np.asarray((depths_mm[..., np.array(self.scan.grid.shape) > 1] >= 0).all(axis=-1))
 
 
 def _shared_resolution_mm(one: Scan, other: Scan) -> np.ndarray:
@@ -149,7 +151,7 @@ def _shared_resolution_mm(one: Scan, other: Scan) -> np.ndarray:
 
 
 def is_better_fixed(one: Scan, other: Scan) -> bool:
-    """Whether a scan suffers more from interpolation than another, so that patches should be its own voxels."""
+    """Whether a scan suffers more from interpolation than another, and so should give the patches."""
 
     def coarseness(scan: Scan) -> tuple[bool, bool, float]:
         return scan.modality is Modality.MR, min(scan.grid.shape) == 1, float(scan.grid.spacing_mm.prod())
@@ -166,7 +168,9 @@ def vertebra_images(
     part = around(oriented(scan), np.array([_corners_lps(frame) for frame in frames]))
     part = coarsened(part, _FINEST_MM[scan.modality])
     voxels, is_ct = np.nan_to_num(part.voxels), scan.modality is Modality.CT
-    blurred = _blurred(part.with_voxels(np.clip(voxels, *_BONE_WINDOW_HU) if is_ct else voxels), resolution_mm)
+    blurred = _blurred(
+        part.with_voxels(np.clip(voxels, *_BONE_WINDOW_HU) if is_ct else voxels), resolution_mm
+    )
     # Tissues are told apart before the blur, because a thick slice mixes their signals, and not their HU.
     tissues = tuple(
         _blurred(part.with_voxels(np.clip((voxels - low) / (high - low), 0, 1)), resolution_mm)
@@ -184,7 +188,9 @@ def _blurred(scan: Scan, resolution_mm: np.ndarray) -> Scan:
     voxels, spacing_mm = scan.voxels, scan.grid.spacing_mm
     lacking_mm = np.sqrt(np.maximum(resolution_mm**2 - spacing_mm**2, 0))
     sigmas_mm = np.hypot(_SIGMA_PER_WIDTH * lacking_mm, _SMOOTHING_MM)
-    return scan.with_voxels(ndimage.gaussian_filter(voxels, sigmas_mm / spacing_mm, mode="nearest", truncate=2.5))
+    return scan.with_voxels(
+        ndimage.gaussian_filter(voxels, sigmas_mm / spacing_mm, mode="nearest", truncate=2.5)
+    )
 
 
 def _corners_lps(frame: VertebralFrame) -> np.ndarray:

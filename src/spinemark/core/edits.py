@@ -1,4 +1,4 @@
-"""A user's edits, and what comparisons with other scans have found. A result stores them as a log, oldest first."""
+"""A user's edits, and what comparisons have found. A result stores them as a log, oldest first."""
 
 import hashlib
 from collections.abc import Sequence
@@ -70,7 +70,7 @@ class BorrowedNames:
 
 @dataclass(frozen=True)
 class Match:
-    """What a comparison with one other scan means for a result. It replaces any earlier one with that scan."""
+    """What a comparison with one other scan means for a result. It replaces the last with that scan."""
 
     other: str
     """The other scan's fingerprint."""

@@ -33,13 +33,15 @@ def borrowed_names(state: EditState) -> BorrowedNames | None:
 def number_as_borrowed(observations: Observations, bodies: Bodies, borrowed: BorrowedNames) -> NumberedBodies:
     """The likeliest numbering that has the borrowed names. No name is surer than they were."""
     numbered = number_with_constraints(observations, bodies, _by_index(borrowed, bodies))
-    return replace(numbered, probabilities=tuple(min(p, borrowed.probability) for p in numbered.probabilities))
+    return replace(
+        numbered, probabilities=tuple(min(p, borrowed.probability) for p in numbered.probabilities)
+    )
 
 
 def with_doubts_of_matches(
     doubts: Sequence[Doubt], state: EditState, borrowed: BorrowedNames | None
 ) -> tuple[Doubt, ...]:
-    """A result's standing doubts, without those that its comparisons settle, and with those that they raise."""
+    """A result's standing doubts, less those that its comparisons settle, plus those that they raise."""
     if state.names or not state.bodies:
         return tuple(doubts)
     raised = [_counts_conflict(*match.conflict) for match in state.matches.values() if match.conflict]

@@ -15,7 +15,12 @@ from spinemark.measures.discs import discs_between
 from spinemark.measures.endplates import endplates_of
 from spinemark.measures.vertebrae import measured_vertebrae
 from spinemark.numbering.bodies import Bodies, centers_of
-from spinemark.numbering.borrowing import borrowed_names, note_on_source, number_as_borrowed, with_doubts_of_matches
+from spinemark.numbering.borrowing import (
+    borrowed_names,
+    note_on_source,
+    number_as_borrowed,
+    with_doubts_of_matches,
+)
 from spinemark.numbering.doubts import standing_doubts
 from spinemark.numbering.landmarks import landmarks_seen
 from spinemark.numbering.naming import (

@@ -60,9 +60,7 @@ def to_json(spine: Spine, origin: str | None = None, files: dict[str, str] | Non
 
 def encode_result(spine: Spine, origin: str | None = None, files: dict[str, str] | None = None) -> bytes:
     """The content of a result file. It ends in the checksum of the rest. `Stored` explains the arguments."""
-    entries = [
-        f'  "{key}": {one_item_a_line(value)}' for key, value in to_json(spine, origin, files).items()
-    ]
+    entries = [f'  "{key}": {one_item_a_line(value)}' for key, value in to_json(spine, origin, files).items()]
     return _with_checksum(("{\n" + ",\n".join(entries)).encode())
 
 

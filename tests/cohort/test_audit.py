@@ -1,6 +1,7 @@
 """Auditing masks, one or a cohort's."""
 
 import json
+import re
 
 import nibabel
 import numpy as np
@@ -148,3 +149,13 @@ def test_a_correction_without_the_scan_brings_the_audit_up_to_date(audit, cohort
     findings = json.loads((cohort.output / "scan_audit.json").read_text())["findings"]
     assert {"mixed", "shifted"} <= {each["kind"] for each in findings}
     assert any(each["message"].startswith("Our L2 is labelled") for each in findings)
+
+
+def test_a_rejection_clears_no_mask_vouches_for_none_and_gives_no_name(audit, cohort, tmp_path):
+    for names, verdict in ((UP, "disagrees"), (RIGHT, "unsure")):
+        audit(save_mask(tmp_path / "mask.nii", names), "--scheme", "verse")
+        spinemark.renumber_file(cohort.output / "scan.json", reject="Motion")
+        stored = json.loads((cohort.output / "scan_audit.json").read_text())
+        assert (stored["verdict"], "rejected" in stored["summary"]) == (verdict, True)
+        assert not re.search(r"[TL]\d", json.dumps([stored["summary"], stored["findings"]]))
+        assert not (cohort.output / "scan_renumbered.nii.gz").exists()

@@ -146,3 +146,19 @@ def test_an_undo_without_a_stamp_takes_back_the_last_file_or_is_refused(done):
     assert not done.spine("a.json").corrected
     run(["renumber", str(done.output / "a.json"), "--accept"])
     assert "--reset" in apply_decisions(done.output, undo).problems[0]
+
+
+def test_a_revert_goes_back_one_decision_whoever_made_it_and_only_once(done):
+    found = revision_of(done.spine("a.json"))
+    stamped(done, "rename", found, SHIFTED)
+    shifted = revision_of(done.spine("a.json"))
+    stamped(done, "reject", shifted, reason="Motion", stamp="d0002-abc")
+    rejected = revision_of(done.spine("a.json"))
+
+    assert [stamped(done, "revert", rejected, stamp="d0003-other").changed for _ in range(2)] == [1, 0]
+    assert (done.column("status")["a.nii"], done.column("levels")["a.nii"]) == ("ok", SHIFTED)
+    assert "has changed since" in stamped(done, "undo", rejected, stamp="d0004-other").problems[0]
+    assert stamped(done, "revert", shifted, stamp="d0005-other").changed == 1
+    assert not done.spine("a.json").corrected
+    assert "--reset" in stamped(done, "revert", found, stamp="d0006-other").problems[0]
+    assert "needs the column version" in stamped(done, "revert", "", stamp="").problems[0]

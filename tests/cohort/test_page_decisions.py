@@ -162,6 +162,32 @@ def test_a_decision_that_is_undone_after_a_download_is_taken_back(three, reviewe
     assert not three.spine("a.json").corrected
 
 
+def test_applied_decisions_are_undone_one_by_one_and_the_scan_is_decided_anew(three, reviewer):
+    def apply_and_return():
+        assert reviewer.apply() == 1
+        reviewer.find("a.nii")
+        return three.column("levels")["a.nii"]
+
+    reviewer.click_at(pixel_of(three, three.spine("a.json")["L1"].center))
+    reviewer.press("Delete", "a")
+    assert apply_and_return() == "L2 L3 L4 L5 S1"
+    reviewer.press("-", "a")
+    assert apply_and_return() == "L1 L2 L3 L4 L5"
+
+    reviewer.press("u")
+    assert "applied decision is to be taken back" in reviewer.text("decision")
+    reviewer.press("u")
+    assert reviewer.tab.is_disabled("#download")
+    for levels in ("L2 L3 L4 L5 S1", FOUND):
+        reviewer.press("u")
+        assert apply_and_return() == levels == reviewer.drawn
+    reviewer.press("u")
+    assert "nothing to undo" in reviewer.text("decision")
+    reviewer.press("-", "a")
+    assert apply_and_return() == SHIFTED
+    assert reviewer.text("progress") == "0 left to review"
+
+
 def test_a_dropped_correction_does_not_return(three, reviewer):
     reviewer.press("-", "a")
     apply_decisions(three.output, path := reviewer.download())

@@ -13,9 +13,11 @@ from spinemark.auditing.labelling import Labelling, MixedLabel
 from spinemark.auditing.matching import match_labels
 from spinemark.core.anatomy import EXTRA_LEVELS, LEVELS, SACRAL
 from spinemark.core.doubts import Scope
+from spinemark.core.edits import Action
 from spinemark.core.labels import LabelledVertebra
 from spinemark.core.scan import Modality
 from spinemark.core.spine import Spine, Status
+from spinemark.numbering import resolve
 
 _MIN_SUPERIOR_COMPONENT = 0.3
 """Of the step between two labels, for one to count as above the other: about 17° from level."""
@@ -80,6 +82,10 @@ def audit(
     Returns:
         `disagrees` if any finding is certain, `unsure` if our result cannot judge them, or else `agrees`.
     """
+    if spine.status is Status.REJECTED:
+        edits = [edit for edit in spine.edits if edit.action is not Action.REJECT]
+        earlier = resolve(spine.observations, edits)
+        return _after_rejection(audit(earlier, points, complete=complete, mixed=mixed))
     matches = match_labels(points, spine)
     is_sure = spine.status is Status.OK
     reversals = list(_out_of_order(points, matches))
@@ -116,6 +122,16 @@ def audit(
 def audit_labelling(spine: Spine, labelling: Labelling) -> Audit:
     """`audit` for labels as they are stored."""
     return audit(spine, labelling.vertebrae, complete=labelling.complete, mixed=labelling.mixed)
+
+
+def _after_rejection(earlier: Audit) -> Audit:
+    """Rejecting our result neither clears the labels nor vouches for them. It gives none of our names."""
+    if earlier.verdict is not Agreement.DISAGREES:
+        return Audit(Agreement.UNSURE, "Our own result has been rejected, so we cannot judge the labels.")
+    kinds = dict.fromkeys(finding.kind for finding in earlier.findings if finding.certain)
+    findings = tuple(Finding(kind, (), f"Before the rejection, the audit found: {kind}.") for kind in kinds)
+    summary = f"{earlier.summary} Our own result has been rejected since, so check them against the scan."
+    return Audit(Agreement.DISAGREES, summary, findings)
 
 
 _Labels = Sequence[LabelledVertebra]

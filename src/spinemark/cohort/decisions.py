@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from spinemark.cohort.correcting import save_correction, sources_for
-from spinemark.cohort.review.decision_rows import UNDO, Decision
+from spinemark.cohort.review.decision_rows import REVERT, UNDO, Decision
 from spinemark.cohort.review.overview import open_cohort
 from spinemark.cohort.review.versions import revision_of
 from spinemark.cohort.running.journal import AppliedDecision, Journal, Record
@@ -95,16 +95,21 @@ def _apply(row: Row, record: Record, journal: Journal) -> bool:
     base = _state_decided_on(row, decision, record, spine)
     if base is None:
         return False
-    try:
-        decided = decision.applied_to(base, record.result)
-    except CorrectionError as error:
-        raise CorrectionError(f"{record.result}: {error}") from error
+    version = row["version"].lower() or revision_of(base)
+    if decision.kind == REVERT:
+        # The dropped edits are gone, so no later row may start from the version that had them.
+        decided = base = _reverted(base, record)
+        version = revision_of(base)
+    else:
+        try:
+            decided = decision.applied_to(base, record.result)
+        except CorrectionError as error:
+            raise CorrectionError(f"{record.result}: {error}") from error
     if decided != spine:
         _, written = save_correction(decided, journal.folder, record.result_stem, record, sources_for(record))
         for note in written.notes:
             log.warning(f"{record.name}: {note}")
     if decided != spine or row["stamp"]:
-        version = row["version"].lower() or revision_of(base)
         entry = AppliedDecision(
             row["stamp"].lower(), version, len(base.edits), revision_of(decided), _content_of(row)
         )
@@ -148,6 +153,14 @@ def _state_decided_on(row: Row, decision: Decision, record: Record, spine: Spine
     if version in ("", revision) or holds:
         return spine
     raise LabelError(f"{record.result} has changed since this decision was made. Look at it again.")
+
+
+def _reverted(spine: Spine, record: Record) -> Spine:
+    """The result as it was before the last decision that changed it, whoever made that."""
+    applied = record.revertible(revision_of(spine), len(spine.edits))
+    if applied is None or revision_of(before := _before(applied, spine)) != applied.version:
+        raise LabelError(f"{record.result} has no decision from a file to revert. Use renumber --reset.")
+    return before
 
 
 def _before(applied: AppliedDecision, spine: Spine) -> Spine:

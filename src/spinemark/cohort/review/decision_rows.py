@@ -14,7 +14,7 @@ from spinemark.numbering import edit_requests
 from spinemark.pipeline.corrections import parse_grade
 from spinemark.reading.tables import Row
 
-KINDS = ACCEPT, RENAME, GRADE, REJECT, UNDO = "accept", "rename", "grade", "reject", "undo"
+KINDS = ACCEPT, RENAME, GRADE, REJECT, UNDO, REVERT = "accept", "rename", "grade", "reject", "undo", "revert"
 _UNNAMED = "?"
 _NUMBER = r"(-?\d{1,6}(?:\.\d+)?)"
 _BODY = re.compile(rf"(\d{{1,9}}|new(?=@))(?:@{_NUMBER}/{_NUMBER}/{_NUMBER})?")
@@ -40,10 +40,13 @@ class Decision:
         kind, names = row["decision"].lower(), row["levels"].replace(",", " ").split()
         if kind not in KINDS:
             raise LabelError(
-                f"The decision must be accept or rename, grade, reject or undo, but is {row['decision']!r}."
+                "The decision must be accept or rename, grade, reject, undo or revert, "
+                f"but is {row['decision']!r}."
             )
         if kind == REJECT and not row["reason"]:
             raise LabelError("A rejection needs a reason, in the column reason.")
+        if kind == REVERT and not row["version"]:  # Each run of the file would go back one more step.
+            raise LabelError("The decision revert needs the column version. Without one, use undo.")
         levels = tuple(None if name == _UNNAMED else parse_level(name) for name in names)
         reason = " ".join(_CONTROL_CHARACTERS.sub(" ", _KEPT_AS_TEXT.sub("", row["reason"])).split())
         grades = _grades(row["grades"])
@@ -54,8 +57,8 @@ class Decision:
     def holds_in(self, spine: Spine) -> bool:
         """Whether the result is as decided already."""
         is_rejected = spine.status is Status.REJECTED
-        if self.kind == UNDO:
-            return True
+        if self.kind in (UNDO, REVERT):
+            return self.kind == UNDO
         if self.kind == REJECT:
             reasons = [edit.reason for edit in spine.edits if edit.action is Action.REJECT]
             return is_rejected and reasons[-1:] == [self.reason]

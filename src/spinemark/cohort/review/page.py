@@ -167,6 +167,7 @@ def _result_data(spine: Spine, record: Record) -> dict[str, Any]:
         "version": revision,
         "applied": [each.stamp for each in record.decided],
         "follows": last and [last.version, last.stamp],
+        "revertible": bool(record.revertible(revision, len(spine.edits))),
         "levels": found,
         "bodies": [_body_data(vertebra) for vertebra in spine],
         "probabilities": [round(vertebra.probability, 3) for vertebra in spine],

@@ -113,6 +113,11 @@ class Record:
         """The latest decision from a file, if the result is still as that left it."""
         return self.decided[-1] if self.decided and self.decided[-1].revision == revision else None
 
+    def revertible(self, revision: str, edits: int) -> AppliedDecision | None:
+        """The decision from a file that brought the result to its revision and its number of edits."""
+        changes = (each for each in reversed(self.decided) if each.edits < edits)
+        return next((each for each in changes if each.revision == revision), None)
+
 
 _RECORD_DECODER = msgspec.json.Decoder(Record)
 

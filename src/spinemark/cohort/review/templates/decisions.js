@@ -2,6 +2,7 @@
 //
 // An entry is {version, draft, decision, sent}. A draft is {bodies, levels}. A decision adds its kind, a reason for
 // a rejection, a stamp, and whether it was downloaded. `sent` says that some decision on this version is in a file.
+// The kind `undo` withdraws such a decision, and `revert` takes back the one that led to this version.
 
 const entries = new Map();
 const outdated = new Map(); // Entries for results that something else has changed since.

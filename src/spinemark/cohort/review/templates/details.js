@@ -2,8 +2,8 @@
 
 const FAILED = "This scan could not be processed. Mend the cause and run the command again. N goes to the next doubtful scan.";
 const ABOUT_AUDIT =
-  "Their names are pink, on the right. Accept and Reject concern our names, not theirs: the verdict is then given anew, " +
-  "and is Unsure if ours are rejected.";
+  "Their names are pink, on the right. Accept and Reject concern our names, not their mask. " +
+  "Accepting gives the verdict anew. Rejecting clears no mask: Disagrees stays.";
 const HINTS = {
   failed: FAILED,
   pending: "The run stopped before this scan. Run the command again to go on.",
@@ -99,10 +99,11 @@ function standingOf(scan) {
   if (decision?.kind === "accept" && unconfirmedIn(scan).length) return "Accepted, but a fracture is not confirmed. Grade it, and accept again.";
   const saved = decision?.downloaded ? "Downloaded, not yet applied." : "Not downloaded yet.";
   if (decision?.kind === "accept") return `Accepted as ${span(state.levels)}. ${saved}`;
+  if (decision?.kind === "revert") return `The applied decision is to be taken back. ${saved}`;
   if (decision) return decision.kind === "reject" ? `Rejected: ${decision.reason}. ${saved}` : `Taken back. ${saved}`;
   if (HINTS[scan.status]) return HINTS[scan.status];
   if (isPictureShown() && unconfirmedIn(scan).length) return "Confirm or overrule each fracture. Then accept.";
-  return whyNotAcceptable() || (scan.reviewed ? "It has been accepted." : "Check the names. Accept, correct or reject them.");
+  return whyNotAcceptable() || (scan.reviewed ? `It has been accepted.${scan.revertible ? " Undo takes that back." : ""}` : "Check the names. Accept, correct or reject them.");
 }
 
 /** The draft's range, with the number of bodies if that has changed: the range alone may be as before. */

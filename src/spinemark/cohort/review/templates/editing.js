@@ -88,7 +88,7 @@ function decide(decision) {
   steps.at(-1).shownNext = view.scan;
 }
 
-/** The last step, if the page has not left it since. Otherwise all that was done to the scan in view. */
+/** The last step, if the page has not left it since. Otherwise all that was done to the scan in view, and then its applied decision. */
 function undo() {
   const last = steps.at(-1);
   if (last && [last.scan, last.shownNext].includes(view.scan)) {
@@ -99,8 +99,10 @@ function undo() {
     setEntry(view.scan, undefined, decisionOf(view.scan));
   } else if (decisionOf(view.scan) && decisionOf(view.scan).kind !== "undo") {
     setEntry(view.scan, undefined, undefined);
+  } else if (view.scan.revertible) {
+    return step(undefined, { kind: "revert" });
   } else {
-    return say("There is nothing to undo here.");
+    return say(view.scan.corrected ? "This correction came from no decisions file. renumber --reset drops it." : "There is nothing to undo here.");
   }
   Object.assign(view, { body: undefined, tool: undefined });
   say("Undone.");

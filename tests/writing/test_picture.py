@@ -1,5 +1,6 @@
 import io
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -149,3 +150,11 @@ def test_a_foreign_png_has_no_reformats(tmp_path):
     Image.new("L", (4, 4)).save(tmp_path / "a.png")
     with pytest.raises(LabelError, match="not a picture made by spinemark"):
         Reformats.read(tmp_path / "a.png")
+
+
+@pytest.mark.parametrize(
+    ("name", "shows"), [("data", False), ("DICOM", False), ("SE000001", False), ("p017", True)]
+)
+def test_a_folder_name_heads_the_picture_only_if_it_tells_scans_apart(name, shows):
+    named = column_scan(path=Path("exports", name))
+    assert np.array_equal(draw(spine_on(named), named), draw(spine_on(SCAN), SCAN)) is not shows

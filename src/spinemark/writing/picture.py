@@ -1,6 +1,7 @@
 """The picture of a result: its marked views and its measures, under the status and the reasons."""
 
 import io
+import re
 from collections.abc import Collection, Sequence
 
 import numpy as np
@@ -22,6 +23,10 @@ _STATUS_COLOURS = {Status.OK: GREEN, Status.REVIEW: AMBER, Status.NO_SPINE: RED,
 _MARGIN_PX, _LINE_PX, _LEGEND_LINE_PX, _NARROWEST_PX = 14, 20, 16, 520
 _HEADING_SIZE, _TEXT_SIZE, _TITLE_SIZE, _LEGEND_SIZE = 17, 15, 13, 12
 _LONGEST_NAME = 24
+_GENERIC_NAME = re.compile(
+    r"(data|dicom(dir)?|dcm|exports?|files|images?|input|scans?|series|study|s[et]0*\d)?", re.IGNORECASE
+)
+"""What exports call the folder of every patient's images. It would tell no picture from another."""
 
 
 def draw(
@@ -100,8 +105,10 @@ def _draw_heading(pen: Pen, spine: Spine) -> None:
 
 def _heading(spine: Spine) -> str:
     name = " ".join((spine.scan.name or "").split())
+    if _GENERIC_NAME.fullmatch(name):
+        name = spine.modality.value
     name = name if len(name) <= _LONGEST_NAME else f"...{name[3 - _LONGEST_NAME :]}"
-    return f"{name}: {spine.extent}" if name else spine.extent
+    return f"{name}: {spine.extent}"
 
 
 def _remarks(spine: Spine) -> list[tuple[str, Colour]]:

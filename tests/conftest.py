@@ -22,3 +22,12 @@ def segmenter(monkeypatch):
     from tests.support.masks import use_schematic_masks
 
     return use_schematic_masks(monkeypatch)
+
+
+@pytest.fixture
+def no_masks(monkeypatch, request):
+    """Saves the segmenter's time where masks play no part. A test that asks for `segmenter` gets that."""
+    from tests.support.masks import use_no_masks
+
+    if "segmenter" not in request.fixturenames:
+        use_no_masks(monkeypatch)

@@ -11,6 +11,7 @@ import typer
 from spinemark.cases.phantom import ct_phantom
 from spinemark.cli.app import app
 from tests.support.beads import save_scan
+from tests.support.remembering import remembering  # noqa: F401
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
@@ -41,6 +42,7 @@ def phantom(tmp_path_factory):
     return save_scan(ct_phantom().scan, tmp_path_factory.mktemp("phantom") / "scan.nii.gz")
 
 
+@pytest.mark.usefixtures("remembering")
 @on_pages([page for page in PAGES if python_blocks(page)])
 def test_python_blocks_run(page, phantom, tmp_path, monkeypatch):
     shutil.copy(phantom, tmp_path)

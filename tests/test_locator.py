@@ -17,12 +17,18 @@ from spinemark.reading.manifest import read_manifest
 
 @pytest.fixture(scope="module")
 def locator():
-    return Locator(threads=1)
+    """Masks play no part in finding and naming."""
+    return Locator(threads=1, segment=False)
 
 
 @pytest.fixture(scope="module", params=["CT", "MR"])
 def case(request):
     return ct_phantom(last="S1", width_mm=220) if request.param == "CT" else mr_phantom()
+
+
+@pytest.fixture(scope="module")
+def found(locator, case):
+    return locator.locate(case.scan)
 
 
 def centers(spine, levels=("L1", "L3", "L5")):
@@ -33,14 +39,23 @@ def valid(data, modality):
     return [entry for entry in read_manifest(data / f"{modality}.csv") if entry.split == "valid"]
 
 
-def test_the_order_of_the_axes_changes_nothing(locator, case):
+def test_the_order_of_the_axes_changes_nothing(locator, case, found):
     scan = case.scan
     affine = scan.voxel_to_lps[:, [2, 0, 1, 3]]
     affine[:, 3] += affine[:, 0] * (scan.grid.shape[2] - 1)
     affine[:, 0] *= -1
     turned = locator.locate(Scan(scan.voxels.transpose(2, 0, 1)[::-1], affine, scan.modality))
-    assert centers(turned) == pytest.approx(centers(locator.locate(scan)), abs=0.1)
+    assert centers(turned) == pytest.approx(centers(found), abs=0.1)
     assert turned.scan.grid.to_lps(turned["L3"].voxel) == pytest.approx(turned["L3"].center, abs=0.02)
+
+
+def test_threads_change_no_result_and_an_anchor_keeps_the_measures_of_the_masks():
+    scan = mr_phantom(slices=3).scan
+    found = Locator(threads=1).locate(scan)
+    assert found["L4"].measures.body_volume_ml or found["L4"].measures.canal_diameter_mm
+    assert Locator(threads=3).locate(scan) == found
+    anchored = Locator(threads=1).locate(scan, anchors={"L2": found["L3"].center})
+    assert anchored.samples == found.samples
 
 
 def test_an_oblique_scan_gets_the_same_names(locator, case):
@@ -70,8 +85,7 @@ def test_a_scan_longer_than_one_slab_is_traced_across_the_seam(locator):
     assert set(locator.locate(whole.scan).levels) >= set(whole.labels.levels[3:-1])
 
 
-def test_an_anchor_overrides_the_count(locator, case):
-    found = locator.locate(case.scan)
+def test_an_anchor_overrides_the_count(locator, case, found):
     anchored = locator.locate(case.scan, anchors={"L2": found["L3"].center})
     assert anchored["L3"].center == found["L4"].center
     # A loss of height is judged by what is normal at a level, so it alone changes with the name.
@@ -96,8 +110,8 @@ def test_a_model_must_suit_the_method_and_the_scan():
 @pytest.mark.parametrize(
     ("modality", "rate", "median_mm", "coverage"), [("ct", 0.99, 1.8, 0.85), ("mr", 0.97, 1.5, 0.8)]
 )
-def test_accuracy_on_real_scans_does_not_slip(data, modality, rate, median_mm, coverage):
-    cases, locator = map(load_case, valid(data, modality)), Locator(segment=False)
+def test_accuracy_on_real_scans_does_not_slip(locator, data, modality, rate, median_mm, coverage):
+    cases = map(load_case, valid(data, modality))
     found = figures([score(locator.locate(case.scan), case.labels) for case in cases])
     assert found["identification_rate"] >= rate
     assert found["median_mm"] <= median_mm
@@ -134,7 +148,7 @@ def own_outline(tmp_path):
     return tmp_path / "own.npz"
 
 
-def test_a_moved_body_is_measured_with_the_users_own_outline_model(own_outline, tmp_path):
+def test_a_moved_body_is_measured_with_the_users_own_outline_model(own_outline, tmp_path, no_masks):
     scan = spinemark.ct_phantom(first="L1", spacing_mm=2.5, width_mm=150).scan
     results = {}
     for name, model in (("shipped", None), ("own", own_outline)):

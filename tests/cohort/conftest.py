@@ -12,7 +12,6 @@ from spinemark.networks.model_file import Model
 from spinemark.writing.result import load_result
 from tests.support.beads import LUMBAR, bead_scan, beads, save_scan  # noqa: F401
 from tests.support.candidates import CHAIN_ONLY
-from tests.support.masks import use_no_masks
 
 
 @dataclass
@@ -47,15 +46,13 @@ class Cohort:
 
 
 @pytest.fixture
-def cohort(tmp_path, monkeypatch, beads, request):  # noqa: F811
+def cohort(tmp_path, monkeypatch, beads):  # noqa: F811
     """Its scans run in this process, which alone knows the stand-in method."""
 
     def run_here(function, items, **options):
         return ((item, function(pickle.loads(pickle.dumps(item)))) for item in items)
 
     Model("beads", Modality.CT, {}, calibration=asdict(CHAIN_ONLY)).save(beads.model_path)
-    if "segmenter" not in request.fixturenames:
-        use_no_masks(monkeypatch)
     monkeypatch.setattr(pool, "run_calls", run_here)
     (tmp_path / "in").mkdir()
     return Cohort(tmp_path / "in", tmp_path / "out")

@@ -72,6 +72,7 @@ class History(RuleBasedStateMachine):
         self.root = Path(tempfile.mkdtemp())
         self.source, self.output = self.root / "in", self.root / "out"
         self.names = dict(zip(SCANS, NAMES, strict=False))
+        self.fresh_outputs = {}
         self.edits = {scan: [] for scan in SCANS}
         for scan, name in self.names.items():
             save_scan(bead_scan(seed=scan)[0], self.source / name)
@@ -128,12 +129,18 @@ class History(RuleBasedStateMachine):
             return
         if self.needs_rerun:
             self.rerun()
+        history = repr((self.names, self.edits))
+        if history not in self.fresh_outputs:
+            self.fresh_outputs[history] = self.run_afresh()
+        assert outputs_of(self.output) == self.fresh_outputs[history]
+
+    def run_afresh(self):
         fresh = Path(tempfile.mkdtemp(dir=self.root))
         spinemark.run_batch(self.source, fresh, **OPTIONS)
         for scan, name in self.names.items():
             for keywords in self.edits[scan]:
                 spinemark.renumber_file(fresh / name.replace(".nii", ".json"), **keywords)
-        assert outputs_of(self.output) == outputs_of(fresh)
+        return outputs_of(fresh)
 
 
 def test_every_output_equals_that_of_a_fresh_run_with_the_same_decisions(cohort):

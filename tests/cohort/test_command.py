@@ -10,7 +10,7 @@ from functools import partial
 import psutil
 import pytest
 
-from spinemark.cases.phantom import ct_phantom
+from spinemark.cases.phantom import mr_phantom
 from spinemark.cli import run
 from tests.support.beads import save_scan
 from tests.support.clusters import dask_cluster, is_alive, wait_until
@@ -18,7 +18,7 @@ from tests.support.clusters import dask_cluster, is_alive, wait_until
 
 @pytest.fixture(scope="module")
 def scans(tmp_path_factory):
-    folder, scan = tmp_path_factory.mktemp("scans"), ct_phantom(first="L2", spacing_mm=3, width_mm=150).scan
+    folder, scan = tmp_path_factory.mktemp("scans"), mr_phantom(slices=1).scan
     for n in range(6):
         save_scan(scan, folder / f"{n}.nii")
     return folder

@@ -110,7 +110,7 @@ def test_a_spectral_series_is_passed_over_and_alone_gives_no_value(spectral):
     other = dicom.series_of(scans[0], SeriesNumber=1, **spectral)
     usual = dicom.series_of(scans[1], SeriesNumber=2, KVP=100, ContrastBolusAgent="Iohexol")
     scan, alone = read_scan(other + usual), read_scan(other)
-    measures = measure(spine_on(scan), scan)["L3"].measures
+    measures = measure(spine_on(scan), scan, segment=False)["L3"].measures
     assert [measures[key] for key in ("trabecular_hu", "tube_voltage_kv", "contrast_given")] == [
         154,
         100,

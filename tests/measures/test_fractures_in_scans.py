@@ -8,6 +8,9 @@ from benchmarks.fracture_cases import averaged, cemented
 from spinemark.cases import deformities, load_case
 from spinemark.reading.manifest import read_manifest
 from tests.support import dicom
+from tests.support.remembering import remembering  # noqa: F401
+
+pytestmark = pytest.mark.usefixtures("remembering")
 
 
 @pytest.fixture(scope="module")

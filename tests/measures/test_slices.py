@@ -8,6 +8,7 @@ from spinemark.measures.slices import extract
 from spinemark.pipeline.measuring import measure
 from tests.support.spines import CENTERS, affines, as_dicom, column_scan, spine_on
 
+pytestmark = pytest.mark.usefixtures("no_masks")
 SCAN = column_scan(shape=(40, 44, 85))
 
 

@@ -14,6 +14,7 @@ import pytest
 
 from spinemark import ct_phantom
 from tests.support.beads import save_scan
+from tests.support.remembering import remembering  # noqa: F401
 
 FENCE = re.compile(r"^ *```(python|py)\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
 with zipfile.ZipFile(Path(__file__).with_name("manuals.zip")) as archive:
@@ -26,6 +27,7 @@ def phantom(tmp_path_factory):
     return save_scan(scan, tmp_path_factory.mktemp("phantom") / "scan.nii.gz")
 
 
+@pytest.mark.usefixtures("remembering")
 @pytest.mark.parametrize("page", [name for name, blocks in BLOCKS.items() if blocks])
 def test_the_python_of_a_released_page_runs(page, phantom, tmp_path, monkeypatch):
     shutil.copy(phantom, tmp_path)

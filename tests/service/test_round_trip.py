@@ -13,9 +13,18 @@ from pynetdicom import AE, AllStoragePresentationContexts, evt
 import spinemark
 from spinemark.cli import run
 from spinemark.errors import OutputError
+from spinemark.service import rows, serving
 from tests.support import pacs
 from tests.support.beads import save_scan
 from tests.support.clusters import wait_until
+from tests.support.remembering import remembering  # noqa: F401
+
+
+@pytest.fixture(autouse=True)
+def without_a_worker_process(monkeypatch, no_masks, remembering):  # noqa: F811
+    """`test_serve.py` has the real worker, and the masks."""
+    for module in (rows, serving):
+        monkeypatch.setattr(module, "call_isolated", lambda function, task, *_: function(task))
 
 
 class Site:

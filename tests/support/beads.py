@@ -89,7 +89,7 @@ class Beads:
 
 
 @pytest.fixture
-def beads(monkeypatch, tmp_path_factory):
+def beads(monkeypatch, tmp_path_factory, no_masks):
     """Registers the method `beads`."""
     method = Beads(tmp_path_factory.mktemp("shipped") / "beads.npz")
     monkeypatch.setitem(METHODS, "beads", method)

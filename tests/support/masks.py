@@ -4,14 +4,16 @@ import bisect
 import threading
 from collections import OrderedDict
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 
 from spinemark.core.masks import LogOdds, MissingMask
 from spinemark.core.scan import Grid
+from spinemark.networks.roles import Role
 from spinemark.pipeline import masking
 from spinemark.pipeline.measuring import measure
-from spinemark.segmentation.segmenter import Segmenter
+from spinemark.pipeline.models import ModelSet
 from tests.support.spines import CENTERS, column_scan, spine_on
 from tests.support.vertebrae import true_mask
 
@@ -32,8 +34,13 @@ def schematic_mask(body, center, rotation=None):
 
 
 def _stand_in(monkeypatch, segment_body):
-    monkeypatch.setattr(Segmenter, "__init__", lambda self, model, threads: None)
-    monkeypatch.setattr(Segmenter, "for_scan", lambda self, scan: segment_body)
+    """It goes in front of the model sets, since some of those outlive a test."""
+    stand_in, runner = SimpleNamespace(for_scan=lambda scan: segment_body), ModelSet.runner
+
+    def runner_or_stand_in(self, role, modality):
+        return stand_in if role is Role.SEGMENTER else runner(self, role, modality)
+
+    monkeypatch.setattr(ModelSet, "runner", runner_or_stand_in)
     monkeypatch.setattr(masking, "_recent", OrderedDict())
 
 

@@ -18,6 +18,7 @@ from tests.support.checkers import errors_of, needs_checkers
 from tests.support.outputs import rewrite
 from tests.support.spines import CENTERS, column_scan, renamed, spine_on
 
+pytestmark = pytest.mark.usefixtures("no_masks")
 SHIFTED = ("T12", "L1", "L2", "L3", "L4")
 STUDY = {"FrameOfReferenceUID": "2.25.9", "StudyDate": "20010203", "StudyTime": "1200", "StudyID": "1"}
 PRIVATE_CT = "1.3.46.670589.5.0.9"

@@ -18,6 +18,7 @@ from tests.support import dicom
 from tests.support.beads import bead_scan, beads  # noqa: F401
 from tests.support.spines import CENTERS, column_scan, spine_on
 
+pytestmark = pytest.mark.usefixtures("no_masks")
 SCAN = column_scan()
 
 

@@ -15,6 +15,7 @@ from spinemark.writing import write_outputs
 from spinemark.writing.tables import cell
 from tests.support.spines import CENTERS, affines, column_scan, spine_on
 
+pytestmark = pytest.mark.usefixtures("no_masks")
 LEVELS, NUMBERS = (None, "T12", "T13", "L1", "L2"), [19, 28, 20, 21]
 RAS = np.multiply(CENTERS[1:], (-1, -1, 1))
 

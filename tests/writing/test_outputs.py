@@ -21,6 +21,7 @@ from spinemark.writing.result import load_result, save_result
 from tests.support import outputs
 from tests.support.spines import as_dicom, column_scan, renamed, spine_on
 
+pytestmark = pytest.mark.usefixtures("no_masks")
 SCAN = as_dicom(column_scan(path=Path("a/scan.zip")))
 SPINE = spine_on(SCAN)
 OTHER = as_dicom(column_scan(path=Path("b/scan.zip"), marrow=200))

@@ -14,6 +14,7 @@ from spinemark.writing import write_outputs
 from tests.support.outputs import rewrite
 from tests.support.spines import CENTERS, as_dicom, column_scan, renamed, spine_on
 
+pytestmark = pytest.mark.usefixtures("no_masks")
 SCAN = as_dicom(column_scan())
 SPINE = spine_on(SCAN, (None, "L4", "L5", "L6", "S1"), reasons=("A sixth – lumbar.",))
 needs_dcmtk = pytest.mark.skipif(not shutil.which("dsrdump"), reason="needs DCMTK's dsrdump")

@@ -73,7 +73,7 @@ class ModelSet:
             raise ScanError(f"This is {modality}, but the {self.method} model works on {supported} only.")
         file = self._kinds[role].shipped[modality]
         if file not in self._models:
-            self._models[file] = Model.load(SHIPPED / file)
+            self._models[file] = _load_shipped(file)
         return self._models[file]
 
     def runner(self, role: Role, modality: Modality) -> Any:
@@ -133,6 +133,12 @@ def models_recorded_by(spine: Spine, role: Role, at_hand: ModelSet | None = None
         f"This result was measured with your own {role} model, {recorded.path or recorded.digest}, "
         "which has gone or has changed. Give it with --model."
     )
+
+
+@lru_cache(maxsize=16)
+def _load_shipped(file: str) -> Model:
+    """Once for a process, since a program may call `locate` or `run_batch` many times."""
+    return Model.load(SHIPPED / file)
 
 
 @lru_cache(maxsize=1)

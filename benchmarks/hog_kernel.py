@@ -36,7 +36,7 @@ def main() -> None:
         "HOG: spinemark, 31 features, resampling included": ours,
         "HOG: OpenCV, 9 orientations in 2×2 blocks": lambda: opencv.compute(grey),
         "HOG: scikit-image, 9 orientations in 2×2 blocks": lambda: hog(images[0], cells_per_block=(2, 2)),
-        "Correlation with 6×8 cells: spinemark": lambda: correlate(features, template),
+        "Correlation with 6×8 cells: spinemark": lambda: next(correlate(features, [template])),
         "Correlation with 6×8 cells: SciPy's FFT": lambda: fftconvolve(features, np.flip(template), "valid"),
     }
     print(f"| {SIDE}×{SIDE} slice | ms |\n|---|---|")

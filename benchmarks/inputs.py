@@ -1,6 +1,8 @@
 """Scans of clinical size and noise, simulated from the corpus's small ones, for speed.py.
 
 python benchmarks/inputs.py $DATA CT ct-200.nii.gz 200
+
+The second argument is CT, chest (another CT) or MR.
 """
 
 import sys
@@ -14,7 +16,7 @@ from spinemark import read_scan
 from spinemark.core.files import atomic_write
 from spinemark.geometry.resampling import oriented, rescaled
 
-CT_CASE, MR_CASE = "ct/r01-001.nii.gz", "mr/zukic-dzz-t2.nii.gz"
+CT_CASE, CHEST_CASE, MR_CASE = "ct/r01-001.nii.gz", "ct/lidc-idri-0003.nii.gz", "mr/zukic-dzz-t2.nii.gz"
 
 
 def noise_slice(rng):
@@ -41,10 +43,11 @@ def enlarged(scan, axis, count, rng, noise):
     return voxels, affine @ zoom
 
 
-def main(data, modality, path, slices):
+def main(data, kind, path, slices):
     rng = np.random.default_rng(0)
-    if modality == "CT":
-        voxels, affine = enlarged(oriented(read_scan(Path(data, CT_CASE))), 2, int(slices), rng, noise=15)
+    if kind != "MR":
+        scan = oriented(read_scan(Path(data, CHEST_CASE if kind == "chest" else CT_CASE)))
+        voxels, affine = enlarged(scan, 2, int(slices), rng, noise=15)
         np.maximum(voxels, -1024, out=voxels)
     else:
         scan = oriented(read_scan(Path(data, MR_CASE)))

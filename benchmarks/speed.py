@@ -1,9 +1,10 @@
 """Time and memory, as Markdown. Run it on a quiet machine; it keeps to two cores.
 
-    python benchmarks/speed.py $DATA ratios warm picture help cold stages growth
+    python benchmarks/speed.py $DATA ratios masks picture help cold growth warm stages
 
 ratios   the whole process, JSON only, in turns with a process that only reads the file with SimpleITK
-warm     a warm Locator on the CT, in turns with the source of another commit, as --against names it
+masks    the same for a chest CT, with each kind of mask output
+warm     a warm Locator on that CT, in turns with read_scan
 picture  what the default picture adds
 help     spinemark --help
 cold     the first run, with no kernel compiled yet
@@ -27,13 +28,6 @@ from unittest import mock
 
 SPINEMARK = str(Path(sys.executable).with_name("spinemark"))
 READ_ONLY = "import sys, SimpleITK; SimpleITK.ReadImage(sys.argv[1])"
-WARM = """
-import sys, timeit, spinemark
-locator = spinemark.Locator(threads=int(sys.argv[2]))
-selection = sys.modules.get("spinemark.numbering.selection")  # It would remember the same scan's chain.
-forget = selection._select.cache_clear if selection else "pass"
-print(sorted(timeit.repeat(lambda: locator.locate(sys.argv[1]), forget, number=1, repeat=5))[2])
-"""
 RUNS = (("CT", "net"), ("MR", "net"), ("CT", "forest"), ("MR", "hog"))
 CT_SLICES, CHEST_SLICES = 200, 250
 MASK_FORMATS = ("json", "mask", "json,png,mask,parts,segnrrd", "mesh")
@@ -59,6 +53,20 @@ def cost_of(*command, **environment):
     return Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 
 
+def seconds_of(function, *arguments):
+    """Time a call in this process, as if its scan were new."""
+    from spinemark.numbering import selection
+
+    selection._select.cache_clear()
+    started = time.perf_counter()
+    function(*arguments)
+    return time.perf_counter() - started
+
+
+def with_range(ratios):
+    return f"{median(ratios):.2f} ({min(ratios):.2f}-{max(ratios):.2f})"
+
+
 def show(title, header, rows):
     print(f"### {title}\n")
     for row in (header, ["---"] * len(header), *rows):
@@ -71,14 +79,12 @@ class Bench:
         self.data, self.repeats, self.scratch = arguments.data, arguments.repeats, scratch
         self.inputs = arguments.inputs or scratch
         self.runs = [run for run in RUNS if run[1] in arguments.methods]
-        self.slices, self.against = arguments.slices, arguments.against
+        self.slices = arguments.slices
 
-    def scan(self, modality, slices=CT_SLICES):
-        path = self.inputs / (f"ct-{slices}.nii.gz" if modality == "CT" else "mr.nii.gz")
+    def scan(self, kind, slices=CT_SLICES):
+        path = self.inputs / ("mr.nii.gz" if kind == "MR" else f"{kind.lower()}-{slices}.nii.gz")
         if not path.exists():
-            cost_of(
-                sys.executable, Path(__file__).with_name("inputs.py"), self.data, modality, path, str(slices)
-            )
+            cost_of(sys.executable, Path(__file__).with_name("inputs.py"), self.data, kind, path, str(slices))
         return path
 
     def locate(self, path, method, formats="json", **environment):
@@ -98,11 +104,10 @@ class Bench:
             lambda: self.locate(path, method, formats),
             repeats,
         )
-        ratios = [ours.seconds / read.seconds for read, ours in pairs]
         return (
             f"{median(read.seconds for read, _ in pairs):.2f}",
             f"{median(ours.seconds for _, ours in pairs):.2f}",
-            f"{median(ratios):.2f} ({min(ratios):.2f}-{max(ratios):.2f})",
+            with_range([ours.seconds / read.seconds for read, ours in pairs]),
             f"{median(ours.cpu_seconds for _, ours in pairs):.2f}",
             f"{max(ours.megabytes for _, ours in pairs):.0f}",
         )
@@ -118,32 +123,25 @@ class Bench:
         )
 
     def masks(self):
-        path = self.scan("CT", CHEST_SLICES)
+        path = self.scan("chest", CHEST_SLICES)
         rows = [(name, *self.against_reading(path, "net", formats=name)) for name in MASK_FORMATS]
         show(f"Masks of a 512×512×{CHEST_SLICES} chest CT", ("--format", *self.AGAINST_READING), rows)
 
     def warm(self):
-        root = Path(__file__).parents[1]
-        archive = subprocess.run(
-            ["git", "archive", self.against, "src"], cwd=root, capture_output=True, check=True
-        )
-        subprocess.run(["tar", "-x", "-C", self.scratch], input=archive.stdout, check=True)
+        from spinemark import Locator, read_scan
 
-        def seconds(folder, threads):
-            limits = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], threads)
-            settings = os.environ | limits | {"PYTHONPATH": str(folder / "src"), "ORT_DISABLE_TELEMETRY": "1"}
-            call = [sys.executable, "-c", WARM, self.scan("CT"), threads]
-            return float(subprocess.run(call, env=settings, capture_output=True, check=True).stdout)
-
-        rows = []
-        for threads in ("1", "2"):
-            pairs = self.in_turns(partial(seconds, self.scratch, threads), partial(seconds, root, threads))
-            ratios = [now / then for then, now in pairs]
+        path, rows = self.scan("chest", CHEST_SLICES), []
+        for threads, segment in ((2, True), (1, True), (2, False)):
+            locator = Locator(threads=threads, segment=segment)
+            pairs = self.in_turns(
+                partial(seconds_of, read_scan, path), partial(seconds_of, locator.locate, path)
+            )
             times = (f"{median(column):.2f}" for column in zip(*pairs, strict=True))
-            rows.append((threads, *times, f"{median(ratios):.2f} ({min(ratios):.2f}-{max(ratios):.2f})"))
+            ratios = with_range([ours / read for read, ours in pairs])
+            rows.append((str(threads), "yes" if segment else "no", *times, ratios))
         show(
-            "A warm Locator: CT, from its file",
-            ("Threads", f"{self.against}, s", "Now, s", "Ratio (range)"),
+            f"A warm Locator: a chest CT of {len(locator.locate(path))} vertebrae, from its file",
+            ("Threads", "Masks", "read_scan, s", "locate, s", "Ratio (range)"),
             rows,
         )
 
@@ -188,12 +186,7 @@ class Bench:
         from spinemark.writing import write_outputs
 
         def milliseconds(function, *arguments):
-            times = []
-            for _ in range(self.repeats):
-                started = time.perf_counter()
-                function(*arguments)
-                times.append(1000 * (time.perf_counter() - started))
-            return median(times)
+            return 1000 * median(seconds_of(function, *arguments) for _ in range(self.repeats))
 
         rows = []
         for modality, method in self.runs:
@@ -216,8 +209,8 @@ class Bench:
         show("Stages of a warm Locator, in ms", ("Scan", "Method", "Vertebrae", *stages), rows)
 
 
-# `stages` loads scans into this process, so it comes after those that measure memory.
-SECTIONS = ("ratios", "masks", "warm", "picture", "help", "cold", "growth", "stages")
+# The last two load scans into this process, so they come after those that measure memory.
+SECTIONS = ("ratios", "masks", "picture", "help", "cold", "growth", "warm", "stages")
 
 
 def main():
@@ -231,7 +224,6 @@ def main():
     )
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--slices", type=int, nargs="+", default=[200, 600, 2000], help="for growth")
-    parser.add_argument("--against", default="1a409d1", help="the commit of release 0.1.0")
     parser.add_argument("--inputs", type=Path, help="a folder that keeps the made scans between runs")
     arguments = parser.parse_args()
 

@@ -6,6 +6,7 @@ from scipy.spatial.transform import Rotation
 
 from spinemark.core.scan import Grid, Scan
 from spinemark.errors import ScanError
+from spinemark.geometry import resampling
 from spinemark.geometry.resampling import around, coarsened, oriented, rescaled, sample, upright
 
 SLOPE = np.array([3.0, -2.0, 1.0])
@@ -40,6 +41,17 @@ def test_every_change_of_grid_leaves_the_anatomy_in_place(seed, oblique):
 @given(st.integers(0, 999))
 def test_oriented_axes_point_left_posterior_and_superior(seed):
     assert (np.diag(oriented(ramp(seed)).voxel_to_lps) > 0).all()
+
+
+def test_threads_and_chunks_change_no_value(monkeypatch):
+    scan = ramp(0)
+    points = scan.grid.to_lps(np.random.default_rng(0).uniform(-5, 40, (7, 9, 3)))
+    values, voxels = sample(scan, points), coarsened(scan, 3).voxels
+    monkeypatch.setattr(resampling, "_CHUNK_POINTS", 10)
+    monkeypatch.setattr(resampling, "_SLAB_VOXELS", 5000)
+    assert sample(scan, points, threads=3) == pytest.approx(values, abs=1e-3)
+    assert coarsened(scan, 3, threads=3).voxels == pytest.approx(voxels, abs=1e-3)
+    assert sample(scan, np.zeros((0, 3))).shape == (0,)
 
 
 def test_thinning_averages_fine_detail_away():

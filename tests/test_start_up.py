@@ -32,6 +32,7 @@ def test_locate_imports_scipy_late_and_no_library_that_it_does_not_need(tmp_path
     assert (tmp_path / "out/a.png").exists()
     assert not at_start & {"scipy.ndimage", "scipy.special"}
     assert not at_end & {"pydicom", "SimpleITK", "numba", "torch", "scipy.interpolate", "scipy.optimize"}
+    assert "numpy.f2py.f2py2e" not in at_end
 
 
 @given(st.integers(0, 2**32 - 1))

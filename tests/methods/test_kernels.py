@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from spinemark.methods.kernels import thread_map
+from spinemark.core.threads import thread_map
 
 SCRIPT = """
 from spinemark.methods.kernels import kernel

@@ -47,25 +47,30 @@ def locate(
     options.check_folder(output)
 
     from spinemark.core.scan import Modality
+    from spinemark.reading.names import NIFTI_SUFFIXES, has_suffix, is_volume, stem_of
+
+    given_modality = Modality(modality) if modality else None
+    being_read = {}
+    if has_suffix(scans[0], NIFTI_SUFFIXES):
+        startup.import_nibabel_alone()
+        if threads != 1:
+            being_read[scans[0]] = startup.read_meanwhile(scans[0], given_modality, series)
+
     from spinemark.pipeline.job import Job, run_job
     from spinemark.pipeline.locator import Locator
     from spinemark.pipeline.update import Destination
-    from spinemark.reading.names import NIFTI_SUFFIXES, has_suffix, is_volume, stem_of
     from spinemark.writing.options import OutputOptions
 
     outputs = OutputOptions.checked(formats, options.listed(extract), options.listed(aligned))
-    given_modality = Modality(modality) if modality else None
     for path in filter(is_volume, scans):
         outputs.refuse_dicom_formats(f"{path} is not")
     locator = Locator(method, model, threads)
-    if has_suffix(scans[0], NIFTI_SUFFIXES):
-        startup.import_nibabel_alone()
-    if locator.method == "net" and locator.models.threads > 1:  # Numba, of the others, imports SciPy itself.
-        startup.import_scipy_meanwhile()
+    startup.import_libraries(locator.method, locator.models.threads)
 
     def process(path: Path) -> str:
         destination = Destination(output, stem_of(path), taken=tuple(stems))
-        done = run_job(Job(path, destination, outputs, given_modality, series, anchors), locator)
+        scan = being_read.pop(path).result() if path in being_read else None
+        done = run_job(Job(path, destination, outputs, given_modality, series, anchors), locator, scan)
         spine, written = done.spine, done.written
         results.show_spine(path, spine)
         results.show_written(written)

@@ -1,12 +1,14 @@
 """Resampling a scan onto other grids, without aliasing and without a full-size float copy."""
 
 import itertools
+from functools import partial
 
 import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
 from spinemark.core.scan import AIR_HU, Grid, Modality, Scan
+from spinemark.core.threads import thread_map
 
 DENSEST_HU = 3071.0
 """The top of the 12-bit range that most scanners store."""
@@ -15,6 +17,8 @@ _MIN_DOWNSAMPLING = 1.2
 _BAND_ROWS = 16
 _SLAB_VOXELS = 500_000
 """How many voxels are processed at a time, so that they stay in the CPU's cache."""
+_CHUNK_POINTS = 65_536
+"""The same for points, each of which takes several times the memory."""
 _Bands = list[tuple[slice, slice, np.ndarray]]
 """A banded matrix of weights, without most of its zeros: the rows, the columns and the block of each band."""
 
@@ -54,13 +58,13 @@ def indices_by_axis(grid: Grid, points_lps: np.ndarray) -> np.ndarray:
     return indices
 
 
-def coarsened(scan: Scan, spacing_mm: ArrayLike) -> Scan:
+def coarsened(scan: Scan, spacing_mm: ArrayLike, threads: int = 1) -> Scan:
     """A float32 scan, smoothed and downsampled to `spacing_mm` along each array axis that is clearly finer.
 
     CT is first clipped to the range that scanners agree on, so that padding and metal do not bleed.
     """
     steps = np.asarray(spacing_mm, float) / scan.grid.spacing_mm
-    return _resample_axes(scan, np.where(steps > _MIN_DOWNSAMPLING, steps, 1.0))
+    return _resample_axes(scan, np.where(steps > _MIN_DOWNSAMPLING, steps, 1.0), threads)
 
 
 def rescaled(scan: Scan, spacing_mm: ArrayLike) -> Scan:
@@ -68,16 +72,23 @@ def rescaled(scan: Scan, spacing_mm: ArrayLike) -> Scan:
     return _resample_axes(scan, np.asarray(spacing_mm, float) / scan.grid.spacing_mm)
 
 
-def sample(scan: Scan, points_lps: np.ndarray) -> np.ndarray:
+def sample(scan: Scan, points_lps: np.ndarray, threads: int = 1) -> np.ndarray:
     """Trilinear values at points (..., 3), as float32 (...). Outside the image is background.
 
     Nothing is smoothed: pass a `coarsened` scan where the points lie further apart than the voxels.
     """
+    points = points_lps.reshape(-1, 3)
+    chunks = np.array_split(points, len(points) // _CHUNK_POINTS + 1)
+    values = thread_map(partial(_sample_chunk, scan), chunks, threads)
+    return np.concatenate(values).reshape(points_lps.shape[:-1])
+
+
+def _sample_chunk(scan: Scan, points_lps: np.ndarray) -> np.ndarray:
     indices = indices_by_axis(scan.grid, points_lps)
     values = interpolate(scan.voxels, indices.T)
     for index, length in zip(indices, scan.grid.shape, strict=True):
         values[(index < -0.5) | (index > length - 0.5)] = scan.background
-    return values.reshape(points_lps.shape[:-1])
+    return values
 
 
 def interpolate(array: np.ndarray, indices: np.ndarray) -> np.ndarray:
@@ -105,7 +116,7 @@ def upright(scan: Scan, spacing_mm: ArrayLike) -> Scan:
     return resampled(scan, Grid.spanning(scan.grid.corners_lps, spacing_mm))
 
 
-def _resample_axes(scan: Scan, steps: np.ndarray) -> Scan:
+def _resample_axes(scan: Scan, steps: np.ndarray, threads: int = 1) -> Scan:
     """Resample each array axis with a step of so many voxels, about the middle of the image."""
     lengths = np.array(scan.grid.shape)
     counts = np.maximum(np.rint(lengths / steps), 1).astype(int)
@@ -117,12 +128,15 @@ def _resample_axes(scan: Scan, steps: np.ndarray) -> Scan:
     source = scan.voxels.transpose(order)
     partly_resampled = np.empty((len(source), *counts[order[1:]]), np.float32)
     thickness = max(1, _SLAB_VOXELS // source[0].size)
-    for start in range(0, len(source), thickness):
+
+    def resample_slab(start: int) -> None:
         slab = source[start : start + thickness].astype(np.float32, order="C")
         if scan.modality is Modality.CT:
             np.clip(slab, AIR_HU, DENSEST_HU, out=slab)
         slab = _weigh_rows(weights[order[1]], slab)
         partly_resampled[start : start + thickness] = _weigh_columns(weights[order[2]], slab)
+
+    thread_map(resample_slab, range(0, len(source), thickness), threads)
     voxels = _weigh_rows(weights[order[0]], partly_resampled.reshape(len(source), -1)).reshape(counts[order])
 
     new_to_old = np.diag([*steps, 1.0])

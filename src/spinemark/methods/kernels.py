@@ -1,16 +1,13 @@
-"""Numba kernels: compiled on first use, cached on disk, and run in parallel threads."""
+"""Numba kernels: compiled on first use, and cached on disk."""
 
 import logging
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numba
 from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 log = logging.getLogger(__name__)
 
@@ -54,14 +51,3 @@ def kernel(function: Function) -> Function:
         compiled, message = numba.njit(**_OPTIONS)(function), _UNCACHED
     _notice.messages[compiled] = message
     return compiled
-
-
-def thread_map(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> list[Result]:
-    """Apply `function` to each item on at most `threads` threads, and return the results in order."""
-    if threads <= 1:
-        return [function(item) for item in items]
-    pool = ThreadPoolExecutor(threads)
-    try:
-        return list(pool.map(function, items))
-    finally:
-        pool.shutdown(cancel_futures=True)

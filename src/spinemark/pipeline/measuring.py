@@ -56,13 +56,15 @@ def measure(spine: Spine, scan: Scan, models: ModelSet | None = None, *, segment
     if unsampled:
         outlining = models_recorded_by(spine, Role.OUTLINE, models)
         used[Role.OUTLINE.value] = outlining.record(Role.OUTLINE, scan.modality)
-        sampler = _Sampler(spine, padded, crop_frames, outlining.runner(Role.OUTLINE, scan.modality))
     masks: Masks = {}
+
+    def make_sampler() -> _Sampler:
+        return _Sampler(spine, padded, crop_frames, outlining.runner(Role.OUTLINE, scan.modality))
 
     def measure_body(index: int) -> Sample:
         body, frame = spine.vertebrae[index].id, stored_frame(crop_frames[index])
         mask = mask_maker.mask(body, frame) if body in unsegmented else None
-        sample = sampler.sample(index, mask) if body in unsampled else samples[body]
+        sample = sampler.result().sample(index, mask) if body in unsampled else samples[body]
         if mask is None:
             return sample
         masks[body] = mask
@@ -70,6 +72,8 @@ def measure(spine: Spine, scan: Scan, models: ModelSet | None = None, *, segment
 
     # Each thread takes whole vertebrae, so that one's Python runs while another is in a network.
     with one_blas_thread(), ThreadPoolExecutor(models.threads if models else available_cores()) as pool:
+        if unsampled:
+            sampler = pool.submit(make_sampler)
         samples |= {sample.body: sample for sample in pool.map(measure_body, range(len(spine)))}
 
     measured = _with_samples(spine, samples.values(), used)

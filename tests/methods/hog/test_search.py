@@ -21,7 +21,9 @@ def test_correlation_agrees_with_sliding_the_template(seed):
     )
     features[rng.random(features.shape[:2]) < 0.4] = 0  # As outside the image.
     expected = [(features[y : y + rows, x : x + columns] * template).sum() for y, x in np.ndindex(*spare + 1)]
-    assert correlate(features, template) == pytest.approx(np.reshape(expected, spare + 1))
+    scores, negated = correlate(features, [template, -template])
+    assert scores == pytest.approx(np.reshape(expected, spare + 1))
+    assert negated == pytest.approx(-scores)
 
 
 def test_suppression_keeps_the_best_of_each_place_within_and_across_slices():

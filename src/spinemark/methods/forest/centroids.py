@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from spinemark.core.threads import thread_map
 from spinemark.methods.forest.bandwidths import level_bandwidths_mm2
 from spinemark.methods.forest.parameters import Parameters
 from spinemark.methods.forest.search import ProbabilityMap, most_probable
-from spinemark.methods.kernels import kernel, thread_map
+from spinemark.methods.kernels import kernel
 
 _KERNEL_CUTOFF = 7.0
 """The kernel is truncated where d² / h reaches this value, at which its weight is under 0.001."""

@@ -14,11 +14,12 @@ from typing import Any
 import numpy as np
 
 from spinemark.core.scan import Scan
+from spinemark.core.threads import thread_map
 from spinemark.errors import ModelError
 from spinemark.methods.forest import features
 from spinemark.methods.forest.integral import IntegralVolume
 from spinemark.methods.forest.parameters import Parameters
-from spinemark.methods.kernels import kernel, thread_map
+from spinemark.methods.kernels import kernel
 from spinemark.networks.model_file import Model
 
 LEAF = -1

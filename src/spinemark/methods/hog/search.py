@@ -6,11 +6,13 @@ A plane is a row (left, height, tilt): one slice, searched at one scale and one 
 from __future__ import annotations
 
 import itertools
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from spinemark.core.threads import thread_map
 from spinemark.methods.hog.boxes import (
     ASPECT,
     CENTER,
@@ -26,7 +28,7 @@ from spinemark.methods.hog.boxes import (
 from spinemark.methods.hog.features import CELL, FEATURES, hog_features, score_windows
 from spinemark.methods.hog.parameters import Parameters, Part
 from spinemark.methods.hog.stack import SagittalStack
-from spinemark.methods.kernels import kernel, thread_map
+from spinemark.methods.kernels import kernel
 from spinemark.networks.model_file import Model
 
 _PEAKS_PER_PLANE = 24
@@ -60,19 +62,20 @@ def _windows(
     return stack.to_image_frames(boxes[:, LEFT], frames)
 
 
-def correlate(features: np.ndarray, template: np.ndarray) -> np.ndarray:
-    """Cross-correlate a feature map (y, x, 31) with a template (rows, columns, 31).
+def correlate(features: np.ndarray, templates: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    """Cross-correlate a feature map (y, x, 31) with each of some templates (rows, columns, 31).
 
-    One matrix product scores each cell of the template on each cell of the map. Shifted sums do the rest.
+    One matrix product scores each cell of a template on each cell of the map. Shifted sums do the rest.
 
-    Returns:
-        The score (y − rows + 1, x − columns + 1) at every position where the template fits.
+    Yields:
+        For each template, its score (y − rows + 1, x − columns + 1) at every position where it fits.
     """
     # Half of a tilted map lies outside the image. A cell without gradient energy has no other feature.
     has_energy = features[..., -1] != 0
-    turned = template[::-1, ::-1].reshape(-1, FEATURES)
-    products = turned @ features.reshape(-1, FEATURES).take(np.flatnonzero(has_energy), axis=0).T
-    return _shifted_sums(products.reshape(*template.shape[:2], products.shape[1]), has_energy)
+    cells = features.reshape(-1, FEATURES).take(np.flatnonzero(has_energy), axis=0)
+    for template in templates:
+        products = template[::-1, ::-1].reshape(-1, FEATURES) @ cells.T
+        yield _shifted_sums(products.reshape(*template.shape[:2], len(cells)), has_energy)
 
 
 @kernel
@@ -192,7 +195,7 @@ class PartDetector:
         part = self.part
         axes, cell_mm = box_axes(np.array(tilt)), part.reach * height / part.rows
         # The feature map covers the image's bounding box in the tilted axes.
-        image_corners = stack.grid.corners_lps[:, IN_PLANE] @ axes.T
+        image_corners = stack.corners_mm[:, IN_PLANE] @ axes.T
         map_center = (image_corners.min(axis=0) + image_corners.max(axis=0)) / 2 @ axes
         map_columns, map_rows = np.ceil(np.ptp(image_corners, axis=0) / cell_mm).astype(int)
         # Half a template beyond each edge finds a body that is partly outside the field of view.
@@ -202,15 +205,17 @@ class PartDetector:
         features = hog_features(stack.images, *window, map_rows, map_columns)[0]
 
         by_template = []
-        for template, bias, aspect in zip(self.templates, self.biases, part.aspects, strict=True):
-            score_map = correlate(features, template) + bias
-            rows, columns = np.nonzero(score_map > _MIN_PEAK_SCORE)
-            middle_cell = (np.array(score_map.shape[::-1]) - 1) / 2
-            offsets_mm = cell_mm * (np.column_stack([columns, rows]) - middle_cell)
-            boxes = np.tile([left, 0, 0, height, tilt, aspect], (len(rows), 1))
-            boxes[:, IN_PLANE] = map_center + (offsets_mm - [0, part.drop * height]) @ axes
-            by_template.append((boxes, score_map[rows, columns].astype(float)))
-        boxes, scores = map(np.concatenate, zip(*by_template, strict=True))
+        for score_map, bias in zip(correlate(features, self.templates), self.biases, strict=True):
+            score_map = score_map + bias
+            (height_cells, width_cells), peaks = score_map.shape, np.flatnonzero(score_map > _MIN_PEAK_SCORE)
+            rows, columns = np.divmod(peaks, width_cells)
+            from_middle = (columns - (width_cells - 1) / 2, rows - (height_cells - 1) / 2)
+            by_template.append((*from_middle, score_map.take(peaks)))
+        columns, rows, scores = (np.concatenate(each, dtype=float) for each in zip(*by_template, strict=True))
+        boxes = np.full((len(scores), 6), [left, 0, 0, height, tilt, 0])
+        boxes[:, ASPECT] = np.repeat(part.aspects, [len(each[0]) for each in by_template])
+        offsets_mm = cell_mm * np.column_stack([columns, rows]) - [0, part.drop * height]
+        boxes[:, IN_PLANE] = map_center + offsets_mm @ axes
         inside = np.flatnonzero(stack.grid.contains(boxes[:, CENTER]))
         best = inside[np.argsort(-scores[inside])[:_PEAKS_PER_PLANE]]
         return boxes[best], scores[best]

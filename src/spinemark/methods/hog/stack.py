@@ -51,6 +51,11 @@ class SagittalStack:
         """(slices,) the left coordinate of each slice."""
         return self.grid.voxel_to_lps[0, 3] + self.slice_spacing_mm * np.arange(len(self.images))
 
+    @cached_property
+    def corners_mm(self) -> np.ndarray:
+        """(8, 3) the centres of the corner voxels."""
+        return self.grid.corners_lps
+
     def nearest_slices(self, lefts_mm: np.ndarray) -> np.ndarray:
         """Return the index (n,) of the slice nearest to each left coordinate (n,)."""
         slices = np.rint((lefts_mm - self.grid.voxel_to_lps[0, 3]) / self.slice_spacing_mm)

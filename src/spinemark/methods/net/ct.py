@@ -69,10 +69,11 @@ class CtDetector:
     def __init__(self, model: Model, threads: int) -> None:
         self._column_network = Network(model, "column", threads)
         self._tube_network = Network(model, "tube", threads)
+        self._threads = threads
 
     def detect(self, scan: Scan) -> Candidates:
         """Return the candidates in a CT, with level evidence, landmarks and the patient's pose."""
-        downsampled = coarsened(scan, layout.TUBE_SPACING_MM)
+        downsampled = coarsened(scan, layout.TUBE_SPACING_MM, self._threads)
         estimate = self._estimate_pose(downsampled)
         if estimate is None:
             return Candidates.none()
@@ -80,7 +81,7 @@ class CtDetector:
         if pose.size > np.exp(-2 * _LOG_SIZE_TOLERANCE):
             supine = pose.supine(downsampled)
         else:  # A small patient's detail would be lost at an adult's spacing, so magnify first.
-            supine = coarsened(pose.supine(scan), layout.TUBE_SPACING_MM)
+            supine = coarsened(pose.supine(scan), layout.TUBE_SPACING_MM, self._threads)
         field_of_view = pose.supine(scan).grid
         supine_to_lps = np.linalg.inv(pose.lps_to_supine)
         supine_to_column = input_pose.lps_to_supine @ supine_to_lps

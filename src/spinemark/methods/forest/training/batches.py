@@ -11,13 +11,13 @@ from spinemark.cases.augment import augmented
 from spinemark.cases.views import narrowed, transformed
 from spinemark.core.labels import Labels
 from spinemark.core.scan import Modality, Scan
+from spinemark.core.threads import thread_map
 from spinemark.geometry.resampling import coarsened
 from spinemark.methods.forest import features
 from spinemark.methods.forest.parameters import SPACING_MM
 from spinemark.methods.forest.training.feature_pool import draw_pool
 from spinemark.methods.forest.training.sampling import TrainingVolume, TreeLearner
 from spinemark.methods.forest.trees import TreeStructure
-from spinemark.methods.kernels import thread_map
 
 _ORIGINAL_FRACTION = 0.44
 """The fraction of a case's points from the scan as it is. The rest come from noise and augmented copies."""

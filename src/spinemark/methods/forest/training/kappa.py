@@ -7,6 +7,7 @@ import numpy as np
 
 from spinemark.cases import Case
 from spinemark.core.labels import Labels
+from spinemark.core.threads import thread_map
 from spinemark.geometry.resampling import upright
 from spinemark.methods.forest import removal
 from spinemark.methods.forest.centroids import Centroids, estimate_centroids
@@ -14,7 +15,6 @@ from spinemark.methods.forest.parameters import SPACING_MM
 from spinemark.methods.forest.search import probability_map
 from spinemark.methods.forest.training.dense_labels import is_annotated
 from spinemark.methods.forest.trees import Forest, ForestEvaluator
-from spinemark.methods.kernels import thread_map
 from spinemark.networks.roles import FitOptions
 
 TRUE_POSITIVE, UNKNOWN, FALSE_POSITIVE = 1, 0, -1

@@ -17,6 +17,7 @@ from threadpoolctl import threadpool_limits
 from spinemark.cases import Case
 from spinemark.core.anatomy import LUMBAR
 from spinemark.core.scan import Modality
+from spinemark.core.threads import thread_map
 from spinemark.errors import LabelError, UsageError
 from spinemark.methods.hog.features import FEATURES
 from spinemark.methods.hog.parameters import Parameters, Part
@@ -25,7 +26,6 @@ from spinemark.methods.hog.stack import SagittalStack
 from spinemark.methods.hog.training.labelled_boxes import LabelledBoxes
 from spinemark.methods.hog.training.links import fit_links
 from spinemark.methods.hog.training.mining import Examples, Miner
-from spinemark.methods.kernels import thread_map
 from spinemark.networks.model_file import Model
 from spinemark.networks.roles import FitOptions
 

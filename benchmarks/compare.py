@@ -100,20 +100,20 @@ def count_follow_up(follow_up, earlier, later, tally):
     """Compare one patient's two scans, and yield a line for each failure."""
     comparison = compare_examinations(earlier.examination, later.examination)
     is_wrong, is_ok = is_mispaired(comparison, earlier, later), comparison.status == "ok"
-    is_earlier_ok = earlier.examination.spine.status == "ok"
+    is_named = comparison.level_status == "ok"
     is_misnamed = any(later.level_at(pair.later_center) not in (None, pair.level) for pair in comparison)
     tally.counts.update(
         trials=1,
         clear=is_clear(comparison) and not is_wrong,
         ok=is_ok and not is_wrong,
-        earlier_ok=is_earlier_ok,
-        ok_of_earlier_ok=is_ok and is_earlier_ok and not is_wrong,
+        named=is_named and not is_wrong,
         wrong=is_wrong and is_clear(comparison),
-        misnamed=is_ok and is_misnamed,
+        misnamed=is_named and is_misnamed,
         fractured=follow_up.later.fractured is not None,
     )
-    if is_wrong or is_misnamed or not is_ok:
-        yield f"{comparison}{' WRONG' * is_wrong}{' MISNAMED' * is_misnamed}: {' '.join(comparison.reasons)}"
+    if is_wrong or is_misnamed or not is_named:
+        why = " ".join([*comparison.reasons, *comparison.notes])
+        yield f"{comparison}{' WRONG' * is_wrong}{' MISNAMED' * is_misnamed}: {why}"
     for pair in () if is_wrong else comparison:
         yield from count_pair(pair, follow_up, earlier, later, tally)
 
@@ -233,9 +233,9 @@ def report(tallies):
     rows = {
         "Clearly and rightly matched": share("clear", "trials"),
         "And `ok`": share("ok", "trials"),
-        "`ok`, where the earlier scan is": share("ok_of_earlier_ok", "earlier_ok"),
+        "And `level_status` is `ok`": share("named", "trials"),
         "Clearly but wrongly matched": count("wrong", "trials"),
-        "`ok` with a wrong name": count("misnamed", "trials"),
+        "`level_status` is `ok`, with a wrong level": count("misnamed", "trials"),
         "Three bodies in common: clearly and rightly matched": share(("three", "right"), "three"),
         "Three bodies in common: clearly but wrongly": count(("three", "wrong"), "three"),
         "Different patients: clearly matched": count(("stranger", "wrong"), "stranger"),

@@ -68,6 +68,8 @@ def _show(title: str, comparison: Comparison) -> None:
         console.table(("Level", "Height change mm", "HU change", ""), rows, "<>><")
     for reason in comparison.reasons:
         console.say(f"  {reason}", colour)
+    if comparison.level_status != comparison.status:
+        console.say(f"  {' '.join(comparison.notes)}", _COLOURS[comparison.level_status])
     for when, spine in (("Earlier", comparison.earlier), ("Later", comparison.later)):
         remarks = [*spine.notes, *filter(None, [spine.assumption])]
         console.say(" ".join([f"  {when}: {spine.status} ({spine.modality}, {spine.extent}).", *remarks]))
@@ -78,4 +80,4 @@ def _change(value: float | None, places: int) -> str:
 
 
 def _remark(pair: Pair) -> str:
-    return "new fracture" if pair.new_fracture else pair.height_note or ""
+    return " ".join(filter(None, ["New fracture." if pair.new_fracture else None, pair.height_note]))

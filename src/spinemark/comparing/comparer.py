@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
 
-from spinemark.comparing.changes import height_change, hu_change
+from spinemark.comparing.attenuation_change import hu_change
+from spinemark.comparing.height_change import body_heights, height_change
+from spinemark.core.doubts import Scope
 from spinemark.comparing.comparison import Comparison, MatchStatus, Pair, Reason
 from spinemark.comparing.examinations import Examination, examine
 from spinemark.comparing.matching import MIN_PAIRS, MatchedPair, Matching, Verdict, match
@@ -61,7 +63,8 @@ def compare(
         locator: Finds the vertebrae in a scan. Keep one for many comparisons, or to use your own models.
 
     Returns:
-        The comparison, with both results. Check its `status` before you trust a pair.
+        The comparison, with both results. Check its `status` before you trust a pair, and its
+        `level_status` before you trust a level.
 
     Raises:
         UsageError: A `Spine` comes without its scan, or a format is unknown.
@@ -95,9 +98,12 @@ def compare_examinations(earlier: Examination, later: Examination) -> Comparison
     # Names pass only between scans that are surely of the same bones.
     sure_pairs = [] if doubts else [(pair.fixed, pair.moving) for pair in matching.pairs]
     numbering = share_names(earlier.spine, later.spine, sure_pairs)
-    pairs = tuple(_pair(each, numbering.earlier, numbering.later) for each in matching.pairs)
+    earlier, later = replace(earlier, spine=numbering.earlier), replace(later, spine=numbering.later)
+    pairs = tuple(_pair(each, earlier, later) for each in matching.pairs)
     if sure_pairs:
         doubts += _doubts_about_names(numbering, pairs)
+        doubts += _doubts_of_result("earlier", earlier.spine, {pair.earlier_id for pair in pairs})
+        doubts += _doubts_of_result("later", later.spine, {pair.later_id for pair in pairs})
     status = MatchStatus.NO_MATCH if not pairs else MatchStatus.REVIEW if doubts else MatchStatus.OK
     return Comparison(status, tuple(doubts), pairs, numbering.earlier, numbering.later)
 
@@ -135,18 +141,26 @@ def _doubts_about_names(numbering: SharedNumbering, pairs: tuple[Pair, ...]) -> 
         yield Reason("counts_conflict", text.format(*numbering.conflict))
     elif any(pair.earlier_level != pair.later_level for pair in pairs):
         yield _NAMES_DIFFER
-    for when, spine in (("earlier", numbering.earlier), ("later", numbering.later)):
-        # These two only repeat what is said above, or of the other scan.
-        own = [
-            doubt.text for doubt in spine.doubts if doubt.code not in ("counts_conflict", "source_in_doubt")
-        ]
-        if own:
-            yield Reason(f"{when}_in_doubt", f"The {when} result needs a review. {' '.join(own)}")
 
 
-def _pair(matched: MatchedPair, earlier: Spine, later: Spine) -> Pair:
-    before, after = earlier.vertebrae[matched.fixed], later.vertebrae[matched.moving]
+def _doubts_of_result(when: str, spine: Spine, paired: Collection[int]) -> Iterator[Reason]:
+    """Those about the image or a paired body. One about the count leaves the pairs and changes as they are."""
+    own = [
+        doubt.text
+        for doubt in spine.doubts
+        if doubt.scope is not Scope.COUNT and (doubt.body is None or doubt.body in paired)
+    ]
+    if own:
+        yield Reason(f"{when}_in_doubt", f"The {when} result needs a review. {' '.join(own)}")
+
+
+def _pair(matched: MatchedPair, earlier: Examination, later: Examination) -> Pair:
+    before, after = earlier.spine.vertebrae[matched.fixed], later.spine.vertebrae[matched.moving]
     later_to_earlier = np.linalg.inv(matched.fixed_to_moving).round(8) + 0.0
+    heights = height_change(
+        body_heights(earlier, matched.fixed, after, later_to_earlier),
+        body_heights(later, matched.moving, before, matched.fixed_to_moving),
+    )
     attenuation_change, attenuation_note = hu_change(before.measures, after.measures)
     return Pair(
         level=before.level if before.level == after.level else None,
@@ -160,5 +174,5 @@ def _pair(matched: MatchedPair, earlier: Spine, later: Spine) -> Pair:
         later_id=after.id,
         hu_note=attenuation_note,
         agreement=None if matched.agreement is None else round(matched.agreement, 2),
-        **vars(height_change(before.measures, after.measures)),
+        **vars(heights),
     )

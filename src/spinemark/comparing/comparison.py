@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from spinemark.core.observations import Heights, Point
-from spinemark.core.spine import Spine, level_range, tags_of
+from spinemark.core.spine import Spine, Status, level_range, tags_of
 from spinemark.writing import Written
 
 Matrix = tuple[tuple[float, ...], ...]
@@ -16,12 +16,13 @@ PAIR_COLUMNS = (
     *("level", "earlier_level", "later_level"),
     *("earlier_x", "earlier_y", "earlier_z", "later_x", "later_y", "later_z"),
     *("height_change_mm", "front_change_mm", "middle_change_mm", "back_change_mm", "height_error_mm"),
-    *("new_fracture", "height_note", "hu_change", "hu_note", "agreement", "status", "reasons"),
+    *("new_fracture", "height_note", "hu_change", "hu_note", "agreement"),
+    *("status", "level_status", "reasons"),
 )
 
 
 class MatchStatus(StrEnum):
-    """Whether a comparison can be used as it is. `ok` covers the pairs and their names."""
+    """Whether a comparison's pairs and their changes can be used as they are."""
 
     OK = "ok"
     REVIEW = "review"
@@ -99,6 +100,25 @@ class Comparison:
         return tuple(doubt.text for doubt in self.doubts)
 
     @property
+    def level_status(self) -> MatchStatus:
+        """`ok` if the levels are certain too. The right pairs can have a guessed or a doubtful numbering."""
+        is_doubtful = self.earlier.status is not Status.OK or self.later.status is not Status.OK
+        return MatchStatus.REVIEW if self.status is MatchStatus.OK and is_doubtful else self.status
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """For an `ok` comparison, why its levels are not certain, or else what their count assumes."""
+        if self.status is not MatchStatus.OK:
+            return ()
+        if self.level_status is MatchStatus.OK:
+            assumption = self.earlier.assumption
+            return (assumption,) if assumption and assumption == self.later.assumption else ()
+        # A result with borrowed names mostly repeats the doubts of their source.
+        lenders = [s for s in (self.earlier, self.later) if s.status is not Status.OK and not s.named_from]
+        reasons = dict.fromkeys(text for s in lenders or (self.earlier, self.later) for text in s.reasons)
+        return (" ".join(["The pairs are certain, but their levels need a review.", *reasons]),)
+
+    @property
     def tags(self) -> tuple[str, ...]:
         """Each pair's level, or its position such as `#3` if it has none."""
         return tags_of([pair.level for pair in self.pairs])
@@ -115,7 +135,11 @@ class Comparison:
         return [self._record(pair) for pair in self.pairs]
 
     def _record(self, pair: Pair) -> dict[str, object]:
-        cells = vars(pair) | {"status": self.status.value, "reasons": " ".join(self.reasons)}
+        cells = vars(pair) | {
+            "status": self.status.value,
+            "level_status": self.level_status.value,
+            "reasons": " ".join(self.reasons),
+        }
         for n, (axis, height) in enumerate(zip("xyz", ("front", "middle", "back"), strict=True)):
             cells[f"earlier_{axis}"], cells[f"later_{axis}"] = pair.earlier_center[n], pair.later_center[n]
             cells[f"{height}_change_mm"] = pair.height_changes_mm and pair.height_changes_mm[n]

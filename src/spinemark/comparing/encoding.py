@@ -26,6 +26,8 @@ def encode_json(comparison: Comparison, results: tuple[str, str], transforms: li
         "status": comparison.status,
         "reasons": list(comparison.reasons),
         "doubts": [vars(doubt) for doubt in comparison.doubts],
+        "level_status": comparison.level_status,
+        "notes": list(comparison.notes),
         "earlier": _summary(comparison.earlier, results[0]),
         "later": _summary(comparison.later, results[1]),
         "pairs": [

@@ -84,7 +84,8 @@ def examine(source: object, scan: object, role: str, locator: Locator, output: P
             (files for files in _results_for(image, output, stem) if _goes_on_from(files, spine)), None
         )
         spine = stored.stored.spine if stored and stored.stored else spine
-    spine = measure(spine, image, locator.models) if spine is not None else locator.locate(image)
+    # Even a new result lacks its masks, if the locator was made without them.
+    spine = measure(locator.locate(image) if spine is None else spine, image, locator.models)
     return Examination(image, spine, masks_of(spine, image, locator.models), stem, stored)
 
 

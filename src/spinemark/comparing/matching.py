@@ -17,8 +17,10 @@ from spinemark.comparing.registration import Registration, by_image, by_shape
 from spinemark.comparing.vertebra_images import VertebraImage
 
 MIN_PAIRS = 3
-CLEAR_LEAD = 0.2
-LEAST_LEAD = 0.12
+CLEAR_LEAD, LEAST_LEAD = 0.14, 0.09
+"""In tuning, the mean lead of a right shift was at least the first, and that of any other below the second."""
+_LEAD_OF_MISPAIRING = -0.12
+"""Metal or a fracture took a right pair's lead down to -0.11. Below that, a neighbour is the true partner."""
 _SCREENED_PAIRS = 4
 """So many pairs of each shift are registered to find the two best, which are then registered in full."""
 _RETRY_BELOW = 0.8
@@ -75,14 +77,14 @@ def match(fixed: Images, moving: Images) -> Matching:
 
 
 def _verdict(leads: np.ndarray, rivals: Sequence[np.ndarray]) -> Verdict:
-    if (leads >= CLEAR_LEAD).sum() >= 2 and leads.min() <= -CLEAR_LEAD:
+    if (leads >= CLEAR_LEAD).sum() >= 2 and leads.min() <= _LEAD_OF_MISPAIRING:
         return Verdict.BROKEN
     if leads.mean() < LEAST_LEAD:
         return Verdict.NONE
     is_alone = all(rival.mean() < LEAST_LEAD for rival in rivals)
-    return (
-        Verdict.CLEAR if min(leads.mean(), np.median(leads)) >= CLEAR_LEAD and is_alone else Verdict.UNCLEAR
-    )
+    # By the median, one or two pairs cannot carry the rest.
+    is_clear = leads.mean() >= CLEAR_LEAD and np.median(leads) >= LEAST_LEAD
+    return Verdict.CLEAR if is_clear and is_alone else Verdict.UNCLEAR
 
 
 def _pairs(rows: range, shift: int, registered: dict[int, Registration]) -> tuple[MatchedPair, ...]:

@@ -17,7 +17,7 @@ from spinemark.comparing.straightening import (
     straightened,
 )
 from spinemark.core.scan import Scan
-from spinemark.core.spine import Spine
+from spinemark.core.spine import Spine, Status
 from spinemark.writing.pen import AMBER, GREEN, GREY, INK, RED, WHITE, Colour, Pen, wrapped
 from spinemark.writing.rejection import publishable
 
@@ -32,7 +32,7 @@ _LEGEND = (
     "Straightened sagittal views, anterior to the left. "
     "Each matched vertebra is shown in the same plane in both. "
     "Changes are later minus earlier, and a dash is not measured. Red: a new fracture. Amber: possibly one. "
-    "A grey name is in one scan only."
+    "A grey level is in one scan only, and one with ? is not certain."
 )
 
 
@@ -90,7 +90,9 @@ def _draw_heading(pen: Pen, comparison: Comparison) -> None:
 def _remarks(comparison: Comparison) -> list[tuple[str, Colour]]:
     fractured = [tag for tag, pair in zip(comparison.tags, comparison, strict=True) if pair.new_fracture]
     found = [(f"New fracture: {', '.join(fractured)}.", RED)] if fractured else []
-    return [*((reason, AMBER) for reason in comparison.reasons), *found]
+    note_colour = GREY if comparison.level_status is MatchStatus.OK else AMBER
+    notes = [(note, note_colour) for note in comparison.notes]
+    return [*((reason, AMBER) for reason in comparison.reasons), *found, *notes]
 
 
 def _title(when: str, spine: Spine) -> str:
@@ -113,7 +115,8 @@ def _mark_vertebrae(
     for index, row_mm in view.rows_mm.items():
         vertebra = spine.vertebrae[index]
         colour = _colour(pairs.get(vertebra.id))
-        pen.tag((4, row_mm * px_per_mm), spine.tags[index], _TEXT_SIZE, colour)
+        is_doubtful = vertebra.level and spine.status is not Status.OK
+        pen.tag((4, row_mm * px_per_mm), spine.tags[index] + ("?" if is_doubtful else ""), _TEXT_SIZE, colour)
         if colour in (RED, AMBER) and vertebra.outline:
             points_lps = np.array([*vertebra.outline.sagittal, vertebra.outline.sagittal[0]])
             pen.line(view.project(index, points_lps) * px_per_mm, colour, 1.5)
@@ -131,5 +134,5 @@ def _draw_table(pen: Pen, comparison: Comparison, corner: tuple[int, int], rows_
             text = "-" if change is None else f"{change:+z.{places}f}"
             pen.text((left + right, y), text, _TEXT_SIZE, colour, "rm", rim=False)
         if colour is not WHITE:
-            remark = "new fracture" if pair.new_fracture else "within error"
+            remark = "new fracture" if pair.new_fracture else "fracture?"
             pen.text((left + _COLUMNS_PX["HU"] + 20, y), remark, _TEXT_SIZE, colour, rim=False)

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
+from spinemark.comparing.tissues import tissue_maps
 from spinemark.core.masks import BodyMask, MissingMask
 from spinemark.core.scan import Grid, Modality, Scan
 from spinemark.core.spine import Spine
@@ -22,17 +23,31 @@ _SIGMA_PER_WIDTH = 0.42
 """A Gaussian's standard deviation over its full width at half maximum."""
 _BONE_WINDOW_HU = (-200, 1000)
 """So that neither lung nor metal outweighs the bone beside it."""
-_TISSUE_STEPS_HU = ((-600, -200), (-100, 20), (20, 100), (100, 200), (200, 350), (350, 700))
-"""From air to fat, to muscle, to disc, and through marrow to cortex. MR may rise or fall over each step."""
 _REACH_MM = np.array([(-32, -34, -44), (40, 72, 44)])
 """How far a vertebra and its patches reach from the body's centre: inferior, posterior and left."""
 _SHAPE_STEP_MM, _SHAPE_SIGMA_MM = 2.6, 2.2
 """The shape is blurred so that registration finds it from a frame that is some mm and degrees off."""
 _SHAPE_POINTS = 400
 _NEAR_SURFACE = (0.08, 0.85)
-_PATCH_MM, _PATCH_STEP_MM = 10.0, 1.9
-"""A patch is small enough to hold two or three tissues, so that any two contrasts are nearly linear in it."""
+_IN_BONE = 0.3
 _PATCH_POINTS = 4000
+
+
+@dataclass(frozen=True)
+class PatchLayout:
+    """The small blocks of voxels in which two images are compared."""
+
+    width_mm: float
+    step_mm: float
+    most_steps: int
+    scatter_mm: tuple[float, float, float]
+    """The standard deviation of their centres about points in the bone: inferior, posterior and left."""
+
+
+_IN_ONE_MODALITY = PatchLayout(10.0, 1.9, 5, (0, 0, 0))
+"""A patch holds two or three tissues, so that any two contrasts are nearly linear in it."""
+_ACROSS_MODALITIES = PatchLayout(22.0, 3.0, 7, (5, 10, 10))
+"""CT and MR share no texture inside the bone. They do share the pattern of fat and muscle beside it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,8 +102,9 @@ class VertebraImage:
     scan: Scan
     """The part that holds the spine, at the resolution that both scans have."""
     resolution_mm: np.ndarray
-    tissue_scans: tuple[Scan, ...] = ()
-    """Of a CT that is compared with an MR: how far each voxel is up each of `_TISSUE_STEPS_HU`."""
+    layout: PatchLayout
+    tissue_scans: tuple[Scan, ...]
+    """The `tissue_maps` of a CT that is compared with an MR, like `scan`."""
 
     @cached_property
     def image(self) -> Field:
@@ -100,7 +116,7 @@ class VertebraImage:
 
     def _field_of(self, scan: Scan) -> Field:
         part = around(scan, _corners_lps(self.frame))
-        return Field(part.grid, np.ascontiguousarray(part.voxels))
+        return Field(part.grid, part.voxels)
 
     @cached_property
     def shape(self) -> Field:
@@ -125,15 +141,16 @@ class VertebraImage:
 
     @cached_property
     def patches(self) -> Samples:
-        """The `image` in small blocks of its own voxels (patches, voxels, 3), each centred in the bone."""
-        grid = self.image.grid
-        steps = np.maximum(np.rint(np.maximum(self.resolution_mm, _PATCH_STEP_MM) / grid.spacing_mm - 0.1), 1)
-        counts = np.clip(np.rint(_PATCH_MM / (steps * grid.spacing_mm)), 3, 5).astype(int)
+        """The `image` in small blocks of its own voxels (patches, voxels, 3), in or near the bone."""
+        grid, layout = self.image.grid, self.layout
+        steps = np.maximum(np.rint(np.maximum(self.resolution_mm, layout.step_mm) / grid.spacing_mm - 0.1), 1)
+        counts = np.clip(np.rint(layout.width_mm / (steps * grid.spacing_mm)), 3, layout.most_steps).astype(int)
         if self.scan.modality is Modality.MR:
             counts[0] = 1
         offsets = (np.indices(counts).reshape(3, -1).T - counts // 2) * steps.astype(int)
-        in_bone = self.shape.grid.to_lps(np.argwhere(self.shape.values > 0.3))
-        indices = np.rint(grid.to_voxel(in_bone)).astype(int)
+        in_bone = self.shape.grid.to_lps(np.argwhere(self.shape.values > _IN_BONE))
+        scatter_mm = np.random.default_rng(0).normal(0, layout.scatter_mm, in_bone.shape)
+        indices = np.rint(grid.to_voxel(in_bone + scatter_mm @ self.frame.axes)).astype(int)
         is_whole = ((indices + offsets[0] >= 0) & (indices + offsets[-1] < grid.shape)).all(axis=1)
         indices = _at_most(indices[is_whole], _PATCH_POINTS // len(offsets))[:, None] + offsets
         return Samples(grid.to_lps(indices), self.image.values[tuple(np.moveaxis(indices, -1, 0))])
@@ -171,13 +188,14 @@ def vertebra_images(
     blurred = _blurred(
         part.with_voxels(np.clip(voxels, *_BONE_WINDOW_HU) if is_ct else voxels), resolution_mm
     )
-    # Tissues are told apart before the blur, because a thick slice mixes their signals, and not their HU.
-    tissues = tuple(
-        _blurred(part.with_voxels(np.clip((voxels - low) / (high - low), 0, 1)), resolution_mm)
-        for low, high in (_TISSUE_STEPS_HU if is_ct and other.modality is Modality.MR else ())
-    )
+    layout = _IN_ONE_MODALITY if scan.modality is other.modality else _ACROSS_MODALITIES
+    tissues: tuple[Scan, ...] = ()
+    if is_ct and other.modality is Modality.MR:
+        # Tissues are told apart before the blur, because a thick slice mixes their signals, and not their HU.
+        maps = tissue_maps(part, [mask for mask in masks.values() if isinstance(mask, BodyMask)])
+        tissues = tuple(_blurred(part.with_voxels(each), resolution_mm) for each in maps)
     return [
-        VertebraImage(frame, mask, blurred, resolution_mm, tissues)
+        VertebraImage(frame, mask, blurred, resolution_mm, layout, tissues)
         if isinstance(mask := masks.get(vertebra.id), BodyMask)
         else None
         for vertebra, frame in zip(spine, frames, strict=True)

@@ -7,6 +7,7 @@ whatever in this scan contradicts them stays a doubt.
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from spinemark.core.anatomy import Landmark
 from spinemark.core.doubts import Doubt, Scope
 from spinemark.core.edits import BorrowedNames
 from spinemark.core.observations import Observations
@@ -15,7 +16,6 @@ from spinemark.numbering.graph import numberings_with
 from spinemark.numbering.naming import NumberedBodies, number_with_constraints
 from spinemark.numbering.replay import EditState
 
-_SETTLED_BY_BORROWING = ("no_landmark", "no_sacrum")
 _SOURCE_IN_DOUBT = Doubt(
     "source_in_doubt", Scope.COUNT, "The names come from another scan, whose own result needs a review."
 )
@@ -46,15 +46,18 @@ def with_doubts_of_matches(
         return tuple(doubts)
     raised = [_counts_conflict(*match.conflict) for match in state.matches.values() if match.conflict]
     if borrowed:
-        seen_twice = dict(borrowed.levels)
-        doubts = [
-            doubt
-            for doubt in doubts
-            if doubt.code not in _SETTLED_BY_BORROWING
-            and not (doubt.code == "faint" and borrowed.is_certain and doubt.body in seen_twice)
-        ]
+        doubts = [doubt for doubt in doubts if not _is_settled(doubt, borrowed)]
         raised += [] if borrowed.is_certain else [_SOURCE_IN_DOUBT]
     return tuple(dict.fromkeys([*doubts, *raised]))
+
+
+def _is_settled(doubt: Doubt, borrowed: BorrowedNames) -> bool:
+    """Whether the other scan shows what this one lacks."""
+    if doubt.code == "faint":
+        return borrowed.is_certain and doubt.body in dict(borrowed.levels)
+    if doubt.code == "cut_sacrum":
+        return Landmark.SACRUM in borrowed.source.counted_from
+    return doubt.code in ("no_landmark", "no_sacrum")
 
 
 def note_on_source(borrowed: BorrowedNames | None) -> Iterator[str]:

@@ -41,7 +41,7 @@ def test_three_bodies_are_matched_in_any_position(degrees, shift_mm, first):
     )
     comparison = compare_examinations(EARLIER, visit(levels[0], levels[-1], position=position))
     assert [pair.level for pair in comparison] == levels
-    assert comparison.status == "ok"
+    assert comparison.status == comparison.level_status == "ok"
     assert_pairs_are(comparison, levels, position)
 
 
@@ -77,6 +77,23 @@ def test_a_vertebra_that_one_result_lacks_is_a_doubt_and_shifts_no_pair():
     assert (comparison.status, codes(comparison)) == ("review", ["broken_match"])
     assert_pairs_are(comparison, ["T12", "L1", "L2", "L4", "L5", "S1"], ELSEWHERE)
     assert comparison.later == later.spine
+
+
+def test_a_gap_before_the_last_vertebra_pairs_no_two_bones():
+    later = visit("T12", "L5", position=ELSEWHERE)
+    comparison = compare_examinations(
+        EARLIER, replace(later, spine=spinemark.renumber(later.spine, remove="L4"))
+    )
+    assert codes(comparison) == ["broken_match"]
+    assert_pairs_are(comparison, [*run_of("T12", "L3"), "L5"][: len(comparison.pairs)], ELSEWHERE)
+
+
+def test_two_views_without_a_landmark_are_matched_but_their_levels_stay_in_doubt():
+    comparison = compare_examinations(visit("L1", "L4"), visit("L2", "L4", looks=run_of("L3", "L5")))
+    assert (comparison.status, comparison.level_status) == ("ok", "review")
+    assert comparison.earlier.levels[1:] == comparison.later.levels
+    assert "No landmark" in comparison.notes[0]
+    assert comparison.to_records()[0]["level_status"] == "review"
 
 
 def test_different_patient_ids_are_a_doubt_and_no_name_passes():

@@ -10,13 +10,13 @@ from pathlib import Path
 import numpy as np
 
 from spinemark.comparing.attenuation_change import hu_change
-from spinemark.comparing.height_change import body_heights, height_change
-from spinemark.core.doubts import Scope
 from spinemark.comparing.comparison import Comparison, MatchStatus, Pair, Reason
 from spinemark.comparing.examinations import Examination, examine
+from spinemark.comparing.height_change import body_heights, height_change
 from spinemark.comparing.matching import MIN_PAIRS, MatchedPair, Matching, Verdict, match
 from spinemark.comparing.naming import SharedNumbering, share_names
 from spinemark.comparing.vertebra_images import is_better_fixed, vertebra_images
+from spinemark.core.doubts import Scope
 from spinemark.core.spine import Spine, Status
 from spinemark.core.threads import one_blas_thread
 from spinemark.pipeline.locator import Locator
@@ -144,7 +144,7 @@ def _doubts_about_names(numbering: SharedNumbering, pairs: tuple[Pair, ...]) -> 
 
 
 def _doubts_of_result(when: str, spine: Spine, paired: Collection[int]) -> Iterator[Reason]:
-    """Those about the image or a paired body. One about the count leaves the pairs and changes as they are."""
+    """Those about the image or a paired body. One about the count changes no pair and no measure."""
     own = [
         doubt.text
         for doubt in spine.doubts

@@ -12,7 +12,6 @@ from spinemark.comparing.registration import applied
 from spinemark.core.observations import Heights, Outline, point
 from spinemark.core.scan import Modality
 from spinemark.core.spine import Vertebra
-from spinemark.geometry.field_of_view import in_field_of_view
 from spinemark.geometry.frames import vertebral_frames
 from spinemark.measures.attenuation import has_metal_inside
 from spinemark.measures.mask_heights import mask_heights_mm
@@ -21,7 +20,8 @@ FRACTURE_LOSS, FRACTURE_LOSS_MM = 0.2, 4.0
 """A new fracture has lost at least this share and this length of one of its heights."""
 _CONFIRMING_LOSS = 0.1
 """What the masks must lose too. It is less, because a mask tends to overrun a collapsed body."""
-_EDGE_MARGIN_MM = 2.0
+_ACROSS_MODALITIES_MM = 2.0
+"""Added to the error between a CT and an MR. MR shows the cortex dark, and a body measures so much lower."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,7 @@ class BodyHeights:
     outline_mm: np.ndarray | None
     mask_mm: np.ndarray | None
     error_mm: float
+    modality: Modality
     note: str | None = None
     """Why there is no outline."""
 
@@ -48,7 +49,8 @@ class HeightChange:
 
 def height_change(earlier: BodyHeights, later: BodyHeights) -> HeightChange:
     """Compare a body's heights. The outlines give them, and the masks are a second opinion."""
-    error_mm = round(math.hypot(earlier.error_mm, later.error_mm), 1)
+    bias_mm = 0.0 if earlier.modality is later.modality else _ACROSS_MODALITIES_MM
+    error_mm = round(math.hypot(earlier.error_mm, later.error_mm) + bias_mm, 1)
     if earlier.outline_mm is None or later.outline_mm is None:
         return _by_masks_alone(earlier, later, error_mm)
 
@@ -121,21 +123,21 @@ def body_heights(side: Examination, index: int, partner: Vertebra, partner_to_ow
         sampled = side.spine.samples[vertebra.id].mask
         outline_mm = np.array([measures.height_front_mm, measures.height_middle_mm, measures.height_back_mm])
         mask_mm = np.array(sampled.heights_mm) if sampled and sampled.heights_mm else None
-        return BodyHeights(outline_mm, mask_mm, measures.height_error_mm)
+        return BodyHeights(outline_mm, mask_mm, measures.height_error_mm, side.scan.modality)
 
     heights_mm = None
-    if mask and partner.outline and not vertebra.at_edge:
+    if mask and partner.outline and _has_sound_mask(side, index):
         points_lps = applied(partner_to_own, np.array(partner.outline.sagittal))
-        if _has_sound_mask(side, index, points_lps):
-            heights_mm = mask_heights_mm(mask, Outline(tuple(map(point, points_lps))))  # type: ignore[arg-type]
+        heights_mm = mask_heights_mm(mask, Outline(tuple(map(point, points_lps))))  # type: ignore[arg-type]
     grid = side.scan.grid
     error_mm = max(partner.measures.height_error_mm or 0, float(grid.spacing_mm[grid.axis_across(2)]))
-    return BodyHeights(None, np.array(heights_mm) if heights_mm else None, error_mm, measures.outline_note)
+    mask_mm = np.array(heights_mm) if heights_mm else None
+    return BodyHeights(None, mask_mm, error_mm, side.scan.modality, measures.outline_note)
 
 
-def _has_sound_mask(side: Examination, index: int, outline_lps: np.ndarray) -> bool:
+def _has_sound_mask(side: Examination, index: int) -> bool:
     """Both the edge of the image and metal take a piece out of a mask, which looks like a fracture."""
-    if not in_field_of_view(side.scan, outline_lps, _EDGE_MARGIN_MM).all():
+    if side.spine.vertebrae[index].at_edge or index in (0, len(side.spine) - 1):
         return False
     frame = vertebral_frames(side.scan, side.spine.centers_lps, side.spine.observations.pose)[index]
     return not (side.scan.modality is Modality.CT and has_metal_inside(side.scan, frame))

@@ -7,20 +7,23 @@ than like another patient's, so only the same bone has a lead, whatever the imag
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
 import numpy as np
 
-from spinemark.comparing.registration import Registration, by_image, by_shape
+from spinemark.comparing.registration import Registration, applied, by_image, by_shape
 from spinemark.comparing.vertebra_images import VertebraImage
 
 MIN_PAIRS = 3
 CLEAR_LEAD, LEAST_LEAD = 0.14, 0.09
-"""In tuning, the mean lead of a right shift was at least the first, and that of any other below the second."""
+"""In tuning, a right shift's mean lead was 0.14 or more, and any other shift's was 0.08 or less."""
 _LEAD_OF_MISPAIRING = -0.12
 """Metal or a fracture took a right pair's lead down to -0.11. Below that, a neighbour is the true partner."""
+_GREATEST_JUMP = 0.6
+"""In vertebral heights. A joint or a fracture moves two neighbours less than this against each other."""
 _SCREENED_PAIRS = 4
 """So many pairs of each shift are registered to find the two best, which are then registered in full."""
 _RETRY_BELOW = 0.8
@@ -68,7 +71,7 @@ def match(fixed: Images, moving: Images) -> Matching:
     if not leads:
         return Matching(Verdict.NONE)
     best, *others = sorted(leads, key=lambda shift: -leads[shift].mean())
-    verdict = _verdict(leads[best], [leads[other] for other in others])
+    verdict = _verdict(leads[best], [leads[other] for other in others], table.has_jump(registered[best]))
     if verdict is Verdict.NONE:
         return Matching(verdict)
     if verdict is Verdict.BROKEN:
@@ -76,15 +79,15 @@ def match(fixed: Images, moving: Images) -> Matching:
     return Matching(verdict, _pairs(table.rows(best), best, registered[best]))
 
 
-def _verdict(leads: np.ndarray, rivals: Sequence[np.ndarray]) -> Verdict:
-    if (leads >= CLEAR_LEAD).sum() >= 2 and leads.min() <= _LEAD_OF_MISPAIRING:
+def _verdict(leads: np.ndarray, rivals: Sequence[np.ndarray], has_jump: bool) -> Verdict:
+    if (leads >= CLEAR_LEAD).sum() >= 2 and (has_jump or leads.min() <= _LEAD_OF_MISPAIRING):
         return Verdict.BROKEN
     if leads.mean() < LEAST_LEAD:
         return Verdict.NONE
     is_alone = all(rival.mean() < LEAST_LEAD for rival in rivals)
     # By the median, one or two pairs cannot carry the rest.
     is_clear = leads.mean() >= CLEAR_LEAD and np.median(leads) >= LEAST_LEAD
-    return Verdict.CLEAR if is_clear and is_alone else Verdict.UNCLEAR
+    return Verdict.CLEAR if is_clear and is_alone and not has_jump else Verdict.UNCLEAR
 
 
 def _pairs(rows: range, shift: int, registered: dict[int, Registration]) -> tuple[MatchedPair, ...]:
@@ -162,6 +165,17 @@ class _Table:
             rivals = [rival.agreement for cell in beside if (rival := self._roughly(*cell))]
             leads.append(own.agreement - max(rivals, default=own.agreement))
         return np.array(leads)
+
+    def has_jump(self, registered: dict[int, Registration]) -> bool:
+        """Whether two neighbours' transforms disagree, as they do where one run skips a vertebra."""
+        for above, below in itertools.pairwise(sorted(registered)):
+            image = self._fixed[below]
+            assert image
+            difference = registered[above].fixed_to_moving - registered[below].fixed_to_moving
+            jump_mm = np.linalg.norm(applied(difference, image.frame.center_lps))
+            if jump_mm > _GREATEST_JUMP * image.frame.size_mm:
+                return True
+        return False
 
     def _roughly(self, row: int, column: int) -> Registration | None:
         if (row, column) not in self._by_shape:

@@ -112,7 +112,9 @@ def _match(own: _Count, other: _Count, *, lends_on_tie: bool) -> Match:
     if own.spine.corrections or not any(other.names):
         return Match(fingerprint)
     is_outranked = other.rank > own.rank or (other.rank == own.rank and lends_on_tie)
-    is_surer = (other.has_basis and not own.has_basis) or (other.spine.status is Status.OK and not own.is_firm)
+    is_surer = (other.has_basis and not own.has_basis) or (
+        other.spine.status is Status.OK and not own.is_firm
+    )
     gains = own.names != other.names or is_surer
     borrows = is_outranked and gains
     # A count that is itself in doubt casts none on a firm one.

@@ -144,7 +144,9 @@ class VertebraImage:
         """The `image` in small blocks of its own voxels (patches, voxels, 3), in or near the bone."""
         grid, layout = self.image.grid, self.layout
         steps = np.maximum(np.rint(np.maximum(self.resolution_mm, layout.step_mm) / grid.spacing_mm - 0.1), 1)
-        counts = np.clip(np.rint(layout.width_mm / (steps * grid.spacing_mm)), 3, layout.most_steps).astype(int)
+        counts = np.clip(np.rint(layout.width_mm / (steps * grid.spacing_mm)), 3, layout.most_steps).astype(
+            int
+        )
         if self.scan.modality is Modality.MR:
             counts[0] = 1
         offsets = (np.indices(counts).reshape(3, -1).T - counts // 2) * steps.astype(int)

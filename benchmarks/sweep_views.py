@@ -56,7 +56,7 @@ def _ct_only(scan, labels, seed):
         yield partial(_circular_field_of_view, ahead_mm, scan, labels, middle[:2] + np.array([20, -ahead_mm]))
     spare = max(len(labels.vertebrae) - INSTRUMENTED_LEVELS, 0)
     for first in dict.fromkeys([spare, spare // 2]):
-        yield partial(_with_screws, scan, labels, first, seed)
+        yield partial(with_painted_screws, scan, labels, first, seed)
 
 
 def _mr_only(scan, labels, seed):
@@ -160,7 +160,7 @@ def _circular_field_of_view(name, scan, labels, middle, radius_mm=110):
     )
 
 
-def _with_screws(scan, labels, first, seed):
+def with_painted_screws(scan, labels, first, seed):
     """Simulate two straight screws in each body, with radial streak artefacts in their slices."""
     left, back, heights = _voxel_positions(scan)
     voxels, rng = scan.voxels.astype(np.float32), np.random.default_rng(seed)

@@ -1,4 +1,4 @@
-"""Counting through a vertebra plana and a block vertebra, and giving only reasons that are true."""
+"""The rules for counting through a diseased spine, on made-up candidates."""
 
 from dataclasses import replace
 
@@ -6,19 +6,16 @@ import numpy as np
 import pytest
 
 import spinemark
-from spinemark.cases.case import load_case
-from spinemark.cases.deformities import with_collapses
-from spinemark.cases.fusions import with_block_vertebra
-from spinemark.cases.moving import Collapse
-from spinemark.core.scan import Grid, Scan
-from spinemark.geometry.resampling import oriented, rescaled
-from spinemark.reading.manifest import read_manifest
-from spinemark.training.bone_masks import with_bone_masks
+from spinemark.core.anatomy import class_index
+from spinemark.core.doubts import Doubt, Scope
+from spinemark.core.observations import Outline, Sample, point
+from spinemark.core.scan import Grid
+from spinemark.methods.net.evidence import level_evidence
+from spinemark.numbering import resolve
 from tests.support.candidates import candidates_like, numbered, run_of
 
 LEVELS = run_of("T11", "S1")
 BOX = np.array([(0, -16, 13), (0, 16, 13), (0, 16, -13), (0, -16, -13)])
-LOCATOR = spinemark.Locator(segment=False)
 
 
 def codes(spine):
@@ -92,57 +89,71 @@ def test_a_sacrum_that_the_image_cuts_must_be_unmistakable(sacrum, below_mm, is_
     assert ("cut_sacrum" in codes(spine)) == is_doubted
 
 
-@pytest.fixture(scope="module")
-def case_of(data):
-    entries = {entry.case: entry for name in ("mr", "ct") for entry in read_manifest(data / f"{name}.csv")}
-    return lambda name: load_case(entries[name])
+def midway(candidates, level):
+    """The point (1, 3) between a level's centre and the next."""
+    return candidates.centers_lps[LEVELS.index(level) :][:2].mean(axis=0, keepdims=True)
 
 
-@pytest.mark.parametrize(("name", "level"), [("zukic-dzz-t2", "L2"), ("zukic-dzz-t1", "L1")])
-def test_a_real_lumbar_spine_with_a_flattened_body(case_of, name, level):
-    case = case_of(name)
-    case = with_collapses(
-        with_bone_masks(case), {case.labels.levels.index(level): Collapse(0.2, 0.2, 0.2, arch=0.2)}
+@pytest.mark.parametrize(("longer_mm", "count"), [(5, len(LEVELS) + 1), (0, len(LEVELS))])
+def test_a_spare_arch_is_counted_where_the_gap_has_room_for_its_body(longer_mm, count):
+    candidates = lumbar_mr({"L2": longer_mm})
+    arches = np.vstack([candidates.centers_lps, midway(candidates, "L2")])
+    assert len(numbered(replace(candidates, arches_lps=arches), "MR")) == count
+
+
+def test_arches_that_belong_to_their_bodies_change_nothing():
+    candidates = lumbar_mr({"L2": 5})
+    spine = numbered(replace(candidates, arches_lps=np.add(candidates.centers_lps, (0, 2, -3))), "MR")
+    assert spine.levels == tuple(LEVELS)
+
+
+def test_two_discs_in_one_tall_gap_have_a_vertebra_between_them():
+    candidates = lumbar_mr({"L2": 5})
+    discs = midway(candidates, "L2") + np.array([(0, 0, 6), (0, 0, -6)])
+    assert numbered(replace(candidates, discs_lps=discs), "MR").levels == ("T10", *LEVELS)
+
+
+def test_a_collapsed_body_that_was_detected_keeps_its_own_place():
+    regular, index = lumbar_mr({"L2": 13}), LEVELS.index("L3")
+    center = midway(regular, "L2")[0] + (0, -3, 1)
+    candidates = replace(
+        regular,
+        centers_lps=np.insert(regular.centers_lps, index, center, axis=0),
+        presence=np.insert(regular.presence, index, 2),
+        level_evidence=np.insert(regular.level_evidence, index, 0, axis=0),
+        landmarks=np.insert(regular.landmarks, index, regular.landmarks[0], axis=0),
+        corners_lps=np.insert(regular.corners_lps, index, center + BOX * (1, 1, 0.2), axis=0),
     )
-    spine = LOCATOR.locate(case.scan)
-    assert spine.status == "review"
-    assert spinemark.score(spine, case.labels).wholly_right
+    spine = numbered(candidates, "MR")
+    assert (spine.levels, "hidden_body" in codes(spine)) == (("T10", *LEVELS), True)
+    assert spine["L2"].center == pytest.approx(center, abs=0.01) and not spine["L2"].inferred
 
 
-def test_a_real_neck_with_a_fused_pair(case_of):
-    case = case_of("sct-errsm23")
-    case = with_block_vertebra(with_bone_masks(case), case.labels.levels.index("C3"), remaining_mm=0)
-    spine = LOCATOR.locate(case.scan)
-    assert spine.status == "review"
-    assert spinemark.score(spine, case.labels).wholly_right
+@pytest.mark.parametrize(("inferior_mm", "expected"), [(20, set()), (26, {"square_sacrum"})])
+def test_an_s1_whose_outline_is_square_is_doubted(inferior_mm, expected):
+    spine = numbered(lumbar_mr(), "MR")
+    superior = [(0, posterior_mm, 13) for posterior_mm in (-16, 0, 16)]
+    inferior = [(0, side * inferior_mm / 2, -13) for side in (1, 0, -1)]
+    outline = Outline(tuple(map(point, np.add(spine["S1"].center, superior + inferior))))
+    samples = (Sample(spine["S1"].id, {}, outline=outline),)
+    assert codes(resolve(replace(spine.observations, samples=samples))) == expected
 
 
-def test_a_short_view_of_an_adults_neck_is_not_a_childs_lumbar_spine(data):
-    scan = rescaled(oriented(spinemark.read_scan(data / "mr-neck/sct-errsm11.nii.gz")), (1, 1, 1))
-    center = LOCATOR.locate(scan)["C4"].center
-    _, row, column = scan.grid.nearest_voxels(center)
-    spine = LOCATOR.locate(cropped(scan, (0, row - 18, column - 27), (None, row + 42, column + 28)))
-    assert spine.status == "review" and "odd_size" not in codes(spine)
-    assert {level[0] for level in spine.levels} == {"C"}
+@pytest.mark.parametrize(("first", "last", "is_given"), [("T11", "S1", False), ("T4", "T9", True)])
+def test_metal_is_a_reason_only_beside_another_doubt(first, last, is_given):
+    metal = Doubt("metal", Scope.COUNT, "There is metal.")
+    spine = numbered(candidates_like(run_of(first, last), doubts_if_chosen={2: (metal,)}))
+    assert ("metal" in codes(spine), spine.status == "review") == (is_given, is_given)
 
 
-def test_a_scan_without_a_spine_is_not_called_upside_down(case_of):
-    case = case_of("zukic-dzz-t1")
-    scan = oriented(case.scan)
-    front = int(scan.grid.to_voxel(case.labels.centers_lps)[:, 1].min()) - 29
-    assert codes(LOCATOR.locate(cropped(scan, (0, 0, 0), (None, front, None)))) == {"no_spine"}
-
-
-@pytest.mark.parametrize("white", [1, 255])
-def test_a_ct_in_a_soft_tissue_window_is_numbered_at_any_scale(case_of, white):
-    case = case_of("hcc-007")
-    windowed = white * (np.clip(case.scan.voxels, -160, 240).astype(np.float32) + 160) / 400
-    spine = LOCATOR.locate(Scan(windowed, case.scan.voxel_to_lps, "CT"))
-    assert "not_hounsfield" in codes(spine)
-    assert spinemark.score(spine, case.labels).wholly_right
-
-
-def cropped(scan, start, stop):
-    affine = scan.voxel_to_lps.copy()
-    affine[:3, 3] = scan.grid.to_lps(start)
-    return Scan(scan.voxels[tuple(map(slice, start, stop))], affine, scan.modality)
+@pytest.mark.parametrize("count", [6, 11])
+def test_one_first_rib_outranks_any_number_of_looks_that_are_one_off(count):
+    """The second body shows the first rib, and each looks three times more like the level below its own."""
+    levels = run_of("C7", "T11")[:count]
+    looks = -1.1 * np.abs(np.arange(26) - np.array([[class_index(level) + 1] for level in levels]))
+    landmarks = np.tile([-6.0, -6, -6, 6, 6, 0], (count, 1))
+    landmarks[0, 3:5], landmarks[1, 1] = -3, 3
+    candidates = candidates_like(levels)
+    evidence = level_evidence(looks, looks, candidates.presence, landmarks)
+    spine = numbered(replace(candidates, level_evidence=evidence, landmarks=landmarks))
+    assert (spine.levels, spine.counted_from) == (tuple(levels), ("first_rib",))

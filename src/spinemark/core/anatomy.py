@@ -21,6 +21,10 @@ REGULAR_LEVELS = tuple(level for level in LEVELS if level not in EXTRA_LEVELS)
 UNMEASURED_LEVELS = ("C1", "S2")
 """Levels whose vertebral body is missing or too small to measure."""
 
+SQUARE_S1_TAPER = 0.75
+"""An S1 is square if its inferior endplate is this long against its superior one. Ordinary ones have 0.4 to
+0.7, transitional ones up to 0.95, and L5 about 1."""
+
 _REGIONS = {"C": "cervical", "T": "thoracic", "L": "lumbar", "S": "sacral"}
 _VERSE_ORDER = CERVICAL + THORACIC[:12] + LUMBAR
 

@@ -36,6 +36,8 @@ class Candidates:
     """(n, n) cost, in log units, of candidate j being the next body below candidate i. May be infinite."""
     discs_lps: np.ndarray | None = None
     """(m, 3) discs that the method detected directly."""
+    arches_lps: np.ndarray | None = None
+    """(k, 3) for each vertebral arch that the method detected, where the centre of its body should be."""
     pose: Pose = field(default_factory=Pose)
     doubts: tuple[Doubt, ...] = ()
     doubts_if_chosen: Mapping[int, tuple[Doubt, ...]] = field(default_factory=dict)

@@ -50,6 +50,8 @@ class DoubtKind:
     settled_by: SettledBy
     stands_without_bodies: bool = False
     """It is reported even if no vertebra was found."""
+    only_explains: bool = False
+    """It is a likely cause of other doubts about the numbering or the bodies, and stands only beside one."""
 
 
 _ABOUT_SCAN = DoubtKind(Scope.SCAN, SettledBy.NOTHING, stands_without_bodies=True)
@@ -83,6 +85,8 @@ DOUBT_KINDS = {
     "recounted": _UNTIL_NAMED,
     "counts_conflict": _UNTIL_NAMED,
     "source_in_doubt": _UNTIL_NAMED,
+    "transitional": _UNTIL_NAMED,
+    "metal": DoubtKind(Scope.COUNT, SettledBy.ANY_NAME, only_explains=True),
     "unsure": _UNTIL_RENAMED,
     "variant": _UNTIL_RENAMED,
     "names_withdrawn": _UNTIL_RENAMED,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any
@@ -164,6 +165,14 @@ class Outline:
     def corners(self) -> Corners:
         """The sagittal points without the two in the middle of the endplates."""
         return self.sagittal[0], self.sagittal[2], self.sagittal[3], self.sagittal[5]
+
+    @property
+    def taper(self) -> float:
+        """The inferior endplate's length over the superior one's."""
+        anterosuperior, posterosuperior, posteroinferior, anteroinferior = self.corners
+        return math.dist(anteroinferior, posteroinferior) / max(
+            math.dist(anterosuperior, posterosuperior), 1e-9
+        )
 
 
 @dataclass(frozen=True)
@@ -336,6 +345,8 @@ class Observations:
     samples: tuple[Sample, ...] = ()
     models: Mapping[str, ModelRecord] = field(default_factory=dict)
     """By role. A body that is placed later is measured with the same ones."""
+    arches: tuple[Point, ...] = ()
+    """For each vertebral arch that the method detected, where the centre of its body should be."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "models", ReadOnlyDict(self.models))

@@ -9,7 +9,7 @@ from spinemark.core.observations import Body, Numbering
 from spinemark.core.spine import tags_of
 from spinemark.geometry.matching import nearest
 from spinemark.numbering import prior
-from spinemark.numbering.bodies import Bodies, centers_of, gaps_mm
+from spinemark.numbering.bodies import Bodies, centers_of, gaps_mm, median_around
 from spinemark.numbering.graph import numberings, variants_in
 from spinemark.numbering.naming import NumberedBodies
 
@@ -103,7 +103,7 @@ def uneven(numbered: NumberedBodies) -> Iterator[Doubt]:
     if len(gaps) < 2:
         return
     for n, gap_mm in enumerate(gaps):
-        usual_mm = np.median([*gaps[max(n - 2, 0) : n], *gaps[n + 1 : n + 3]])
+        usual_mm = median_around(gaps, n, 2)
         if not _EVEN_GAP_RANGE[0] < gap_mm / usual_mm < _EVEN_GAP_RANGE[1]:
             text = (
                 f"{tags[n]} and {tags[n + 1]} lie {gap_mm:.0f} mm apart, and their neighbours "

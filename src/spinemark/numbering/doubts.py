@@ -9,7 +9,7 @@ from spinemark.core.observations import Observations
 from spinemark.numbering import checks, landmarks
 from spinemark.numbering.naming import NumberedBodies
 from spinemark.numbering.replay import EditState
-from spinemark.numbering.tall_gaps import tall_gap_doubts
+from spinemark.numbering.tall_gaps import can_judge_gaps, tall_gap_doubts
 
 
 def standing_doubts(
@@ -42,7 +42,11 @@ def standing_doubts(
 
     by_scope = sorted([*observed, *checked], key=lambda doubt: list(Scope).index(doubt.scope))
     generated = dict.fromkeys([*_outcome_doubts(state), *by_scope])
-    return tuple(doubt for doubt in generated if _stands(doubt, state))
+    standing = [doubt for doubt in generated if _stands(doubt, state)]
+    explanations = [doubt for doubt in standing if kind_of(doubt).only_explains]
+    others = [doubt for doubt in standing if doubt not in explanations]
+    needs_explaining = any(doubt.scope is not Scope.SCAN for doubt in others)
+    return (*others, *(explanations if needs_explaining else ()))
 
 
 def _stands(doubt: Doubt, state: EditState) -> bool:
@@ -101,8 +105,8 @@ def _checked_doubts(
     yield from checks.inferred(numbered)
     if needs_checks:
         yield from checks.uneven(numbered)
-        if observations.method == "net":  # The limits are those of its boxes, which only MR has.
-            yield from tall_gap_doubts(numbered.bodies, numbered.names)
+        if can_judge_gaps(observations):
+            yield from tall_gap_doubts(numbered.bodies, numbered.names, observations)
         yield from checks.second_spine(observations.candidates, (*unedited.bodies, *numbered.bodies))
         if not unedited.is_certain:
             yield from checks.faint(numbered, is_whole)

@@ -4,10 +4,11 @@ A body is a landmark by its own appearance, never by the name that it was given.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from spinemark.core.anatomy import REGULAR_LEVELS, SACRAL, THORACIC, region
+from spinemark.core.anatomy import REGULAR_LEVELS, SACRAL, SQUARE_S1_TAPER, THORACIC
 from spinemark.core.doubts import Doubt, Scope
 from spinemark.core.observations import Body, Landmarks, Numbering, Observations, Point
 from spinemark.core.scan import Modality
@@ -33,6 +34,34 @@ _UNMISTAKABLE_SACRUM = 4.0
 """In MR, nine in ten S1s that the image cuts have these log odds. An L5 that it cuts has had 2.9."""
 _SACRUM_SEEN_BELOW = 0.75
 """An image that reaches this far below S1's centre shows S2, in units of the distance between centres."""
+
+
+class _Sign(NamedTuple):
+    """Something that the vertebrae of some levels show, and no others."""
+
+    field: str
+    """Of `Landmarks`."""
+    levels: Sequence[str]
+    ends: Sequence[str]
+    """Those of them from which a count starts."""
+    if_missing: str
+    if_unexpected: str
+    either_way: Sequence[str] = ()
+    modalities: Sequence[Modality] = tuple(Modality)
+
+
+_SIGNS = (
+    _Sign("dens", ["C2"], ["C2"], "shows no dens", "looks like the axis, with its dens", either_way=["C1"]),
+    _Sign("sacrum", SACRAL, ["S1"], "does not look like part of the sacrum", "looks like part of the sacrum"),
+    _Sign(
+        "rib",
+        THORACIC,
+        ["T1", "T12", "T13"],
+        "seems to bear no rib",
+        "seems to bear a rib",
+        modalities=[Modality.CT],
+    ),
+)
 
 _NO_LANDMARK = {
     Modality.CT: "No landmark to count from is wholly in view: no dens, first rib, last rib or sacrum.",
@@ -106,7 +135,7 @@ def landmark_doubts(
         s1 = bodies[names.index("S1")]
         if _has_disc_below(s1, observations.discs):
             yield Doubt("sacral_disc", Scope.COUNT, _SACRAL_DISC)
-        elif _landmarks_of(s1).square > 0:
+        elif _is_square(s1, observations):
             yield Doubt("square_sacrum", Scope.COUNT, _SQUARE_SACRUM)
         elif modality is Modality.MR and _is_cut_and_unclear(s1, bodies, observations):
             yield Doubt("cut_sacrum", Scope.COUNT, _CUT_SACRUM)
@@ -142,24 +171,17 @@ def _last_rib_log_odds(above: Body, below: Body, reach_below_mm: tuple[float, fl
 
 def _contradiction(shown: Landmarks, name: str, modality: Modality) -> str | None:
     """How a body's appearance contradicts its name, as the end of a sentence. None if it does not."""
-    if modality is Modality.CT and name == "T12" and shown.rib < 0:
-        # Only its rib tells T12 from the L1 of a spine with 11 pairs, so even odds are not enough.
-        return "seems to bear no rib"
-    against = {}
-    if name == "C2":
-        against["shows no dens"] = -shown.dens
-    elif name != "C1":
-        against["looks like the axis, with its dens"] = shown.dens
-    if region(name) == "sacral":
-        against["does not look like part of the sacrum"] = -shown.sacrum
-    else:
-        against["looks like part of the sacrum"] = shown.sacrum
-    if modality is Modality.CT and region(name) == "thoracic":
-        against["seems to bear no rib"] = -shown.rib
-    elif modality is Modality.CT:
-        against["seems to bear a rib"] = shown.rib
-    strongest = max(against, key=lambda appearance: against[appearance])
-    return strongest if against[strongest] > _CONTRADICTION_LOG_ODDS else None
+    beyond_margin = {}
+    for sign in _SIGNS:
+        if modality in sign.modalities and name not in sign.either_way:
+            log_odds = getattr(shown, sign.field)
+            if name not in sign.levels:
+                beyond_margin[sign.if_unexpected] = log_odds - _CONTRADICTION_LOG_ODDS
+            else:
+                # Only this sign tells a level at the end of its run from the next one, so it must be seen.
+                beyond_margin[sign.if_missing] = -log_odds - (name not in sign.ends) * _CONTRADICTION_LOG_ODDS
+    strongest = max(beyond_margin, key=lambda appearance: beyond_margin[appearance])
+    return strongest if beyond_margin[strongest] > 0 else None
 
 
 def _levels_with_stub_ribs(
@@ -178,6 +200,13 @@ def _levels_with_stub_ribs(
                 yield name
         elif (name_below == "L1" or name in ("T12", "T13")) and longer_mm < _MIN_LAST_RIB_MM:
             yield name
+
+
+def _is_square(s1: Body, observations: Observations) -> bool:
+    """Whether S1's endplates are of similar length, by its appearance or, in MR, by its outline."""
+    outline = next((sample.outline for sample in observations.samples if sample.body == s1.id), None)
+    is_outlined_square = observations.modality is Modality.MR and outline and outline.taper > SQUARE_S1_TAPER
+    return _landmarks_of(s1).square > 0 or bool(is_outlined_square)
 
 
 def _is_cut_and_unclear(s1: Body, bodies: Bodies, observations: Observations) -> bool:

@@ -9,7 +9,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spinemark.core.observations import Body, Observations, Pose, point
+from spinemark.core.observations import Body, Numbering, Observations, Pose, point
 from spinemark.core.scan import Modality
 from spinemark.numbering.bodies import Bodies, centers_of, evidence_of
 from spinemark.numbering.chain import MAX_MISSED, Chain
@@ -28,6 +28,8 @@ class Selection:
     bodies: Bodies
     chain: Chain | None = None
     """The chain model that selected them. None if they were given."""
+    names: Numbering = ()
+    """On its best path. They tell what spacing to expect; `naming` decides the names that are reported."""
 
 
 def select_bodies(observations: Observations, named_ids: frozenset[int] = frozenset()) -> Selection:
@@ -83,7 +85,8 @@ def _select(candidates: Bodies, pose: Pose, log_prior: float, named_ids: frozens
             body_id = len(candidates) + MAX_MISSED * above.candidate + n
             bodies.append(_interpolated(body_id, upper, lower, n / (link.missed_above + 1)))
         bodies.append(lower)
-    return Selection(tuple(bodies), chain)
+    names = [name for link in path for name in (*[None] * link.missed_above, link.name)]
+    return Selection(tuple(bodies), chain, tuple(names))
 
 
 def _pair_costs(candidates: Bodies) -> np.ndarray:

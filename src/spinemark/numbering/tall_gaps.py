@@ -2,26 +2,32 @@
 
 A vertebra plana looks like a disc there, and a block vertebra like one body. Either leaves neighbouring
 centres about a third too far apart. That is too little for the chain to suspect a missed vertebra, and far
-more than healthy spines vary.
+more than healthy spines vary. Either also keeps its own arch, so that arches then outnumber bodies.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from spinemark.core.doubts import Doubt, Scope
-from spinemark.core.observations import Body, Numbering
+from spinemark.core.observations import Body, Numbering, Observations
+from spinemark.core.scan import Modality
 from spinemark.numbering import prior
-from spinemark.numbering.bodies import Bodies, centers_of, gaps_mm
+from spinemark.numbering.bodies import Bodies, centers_of, gaps_mm, median_around
 
-_SUSPECT_EXCESS, _SUSPECT_SPAN = 1.13, 1.45
-"""Under 1% of ordinary spines have a gap beyond both."""
+_SUSPECT_LIMITS = ((1.13, 1.45), (1.08, 1.52))
+"""Pairs of an excess and a span. One ordinary spine in fifty has a gap beyond both of a pair."""
+_MIN_EXCESS_FOR_COUNTS = 1.12
+"""In a gap of ordinary length, a spare arch or disc is a false detection. Necks have many."""
 _HIDING_EXCESS, _HIDING_SPAN = 1.15, 1.53
 """One ordinary scan in 400 has a gap beyond both, where the spine leaves the slice."""
 _LUMBOSACRAL_ALLOWANCE = 1.12
 """The gap from L5 to S1 varies by so much more than the others."""
 _GAPS_AROUND = 3
+_MIDDLE_REACH = 0.3
+"""How far from a gap's middle a point lies within it, in lengths of the gap."""
 
 
 @dataclass(frozen=True)
@@ -35,17 +41,29 @@ class Gap:
     """Its length over what its level and the gaps around it predict."""
     span: float
     """Its length in heights of its two bodies. It is NaN if either has no box."""
+    discs: int
+    """How many were detected in it. A collapsed body has one on each side."""
+    spare_arches: int
+    """How many arches belong to a body within it. Collapsed and fused vertebrae keep their own."""
 
     @property
     def may_hide_a_body(self) -> bool:
-        return self.excess >= _SUSPECT_EXCESS and self.span >= _SUSPECT_SPAN
+        is_suspect = any(self.excess >= excess and self.span >= span for excess, span in _SUSPECT_LIMITS)
+        return is_suspect or self.hides_a_body
 
     @property
     def hides_a_body(self) -> bool:
+        if self.excess >= _MIN_EXCESS_FOR_COUNTS and (self.spare_arches or self.discs > 1):
+            return True
         return self.excess >= _HIDING_EXCESS and self.span >= _HIDING_SPAN
 
 
-def gaps_of(bodies: Bodies, names: Numbering) -> list[Gap]:
+def can_judge_gaps(observations: Observations) -> bool:
+    """Whether the bodies have the boxes for which the limits here were set: those of the MR network."""
+    return (observations.method, observations.modality) == ("net", Modality.MR)
+
+
+def gaps_of(bodies: Bodies, names: Numbering, observations: Observations) -> list[Gap]:
     """The gaps from head to foot, down to S1. The one below it varies too much to judge."""
     levels = [name for name in names if name and name != "S2"]
     bodies = bodies[: len(levels)]
@@ -54,22 +72,36 @@ def gaps_of(bodies: Bodies, names: Numbering) -> list[Gap]:
     shares, lengths_mm = prior.gap_shares(levels, centers_of(bodies)), gaps_mm(bodies)
     gaps = []
     for n, share in enumerate(shares):
-        around = [*shares[max(n - _GAPS_AROUND, 0) : n], *shares[n + 1 : n + 1 + _GAPS_AROUND]]
         allowance = _LUMBOSACRAL_ALLOWANCE if levels[n + 1] == "S1" else 1
         height_mm = (_height_mm(bodies[n]) + _height_mm(bodies[n + 1])) / 2
-        gaps.append(Gap(share / np.median(around) / allowance, lengths_mm[n] / height_mm))
+        gaps.append(
+            Gap(
+                excess=share / median_around(shares, n, _GAPS_AROUND) / allowance,
+                span=lengths_mm[n] / height_mm,
+                discs=int(lie_between(bodies[n], bodies[n + 1], observations.discs).sum()),
+                spare_arches=int(lie_between(bodies[n], bodies[n + 1], observations.arches).sum()),
+            )
+        )
     return gaps
 
 
-def tall_gap_doubts(bodies: Bodies, names: Numbering) -> Iterator[Doubt]:
+def tall_gap_doubts(bodies: Bodies, names: Numbering, observations: Observations) -> Iterator[Doubt]:
     """A doubt for each gap that may hide a vertebra."""
-    for n, gap in enumerate(gaps_of(bodies, names)):
+    for n, gap in enumerate(gaps_of(bodies, names, observations)):
         if gap.may_hide_a_body:
             text = (
                 f"{names[n]} and {names[n + 1]} lie too far apart for one disc: "
                 "a collapsed or a fused vertebra may have been missed there."
             )
             yield Doubt("tall_gap", Scope.BODY, text, bodies[n + 1].id)
+
+
+def lie_between(upper: Body, lower: Body, points_lps: ArrayLike) -> np.ndarray:
+    """Which of the points (n, 3) lie on the way from one centre to the next, in the sagittal plane."""
+    way = np.subtract(lower.center, upper.center)[1:]
+    offsets = (np.reshape(points_lps, (-1, 3)) - upper.center)[:, 1:]
+    along, across = np.array([way, (-way[1], way[0])]) @ offsets.T / max(way @ way, 1e-9)
+    return (np.abs(along - 0.5) < _MIDDLE_REACH) & (np.abs(across) < _MIDDLE_REACH)
 
 
 def _height_mm(body: Body) -> float:

@@ -20,6 +20,7 @@ from spinemark.geometry.resampling import oriented
 from spinemark.networks.model_file import Model
 from spinemark.numbering.chain import MAX_STEP_MM, normalized_evidence
 from spinemark.numbering.hidden_bodies import with_hidden_bodies
+from spinemark.numbering.tall_gaps import can_judge_gaps
 
 UNCALIBRATED = Doubt(
     "uncalibrated",
@@ -75,15 +76,14 @@ def observe(scan: Scan, candidates: Candidates, method: str, model: Model) -> Ob
         ScanRecord.of(scan),
         candidates=tuple(_body(candidates, n, blank) for n, blank in enumerate(has_no_image)),
         discs=() if candidates.discs_lps is None else tuple(map(point, candidates.discs_lps)),
+        arches=() if candidates.arches_lps is None else tuple(map(point, candidates.arches_lps)),
         pose=candidates.pose,
         doubts=tuple(doubts),
         calibration=calibration,
         needs_sacrum=candidates.needs_sacrum,
         given=given,
     )
-    return (
-        with_hidden_bodies(observations) if (method, scan.modality) == ("net", Modality.MR) else observations
-    )
+    return with_hidden_bodies(observations) if can_judge_gaps(observations) else observations
 
 
 def _body(candidates: Candidates, index: int, has_no_image: bool) -> Body:

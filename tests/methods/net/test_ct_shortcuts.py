@@ -33,7 +33,9 @@ def test_averaging_with_the_flipped_input_hardly_moves_the_centres(detector, sca
 )
 def test_a_body_or_landmark_logit_near_zero_is_not_confident(presence, rib, is_confident):
     landmarks = np.array([[-6, -6, -6, 6, 6, 0], [-6, -6, -6, rib, 6, 0]])
-    detections = ct._Detections(np.zeros((2, 3)), np.array([8, presence]), np.zeros((2, 0)), landmarks)
+    detections = ct._Detections(
+        np.zeros((2, 3)), np.array([8, presence]), np.zeros((2, 0)), landmarks, np.zeros(2, bool)
+    )
     assert ct._is_confident(detections) is is_confident
 
 

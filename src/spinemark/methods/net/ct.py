@@ -13,11 +13,10 @@ from spinemark.geometry.resampling import coarsened, sample
 from spinemark.methods.net import decoding, layout
 from spinemark.methods.net.column import Column, find_column
 from spinemark.methods.net.decoding import log_softmax
+from spinemark.methods.net.evidence import level_evidence
 from spinemark.networks.model_file import Model
 from spinemark.networks.runtime import Network, cell_positions
 
-_TUBE_EVIDENCE_WEIGHT, _COLUMN_EVIDENCE_WEIGHT = 0.3, 0.15
-"""Neighbouring vertebrae's level evidence is far from independent, so the chain gets only a fraction."""
 _END_MARGIN_MM = 44.0
 """The tube extends this far beyond each end of the centreline."""
 _CLUSTER_RADIUS_MM = 5.0
@@ -37,6 +36,14 @@ _PRONE_DEGREES = 135
 """From this roll on, a rotated patient cannot be told from a header that flips anterior and posterior."""
 _SECOND_SPINE = Doubt(
     "second_spine", Scope.BODY, "A second spine seems to be in the field of view, and is left out."
+)
+_METAL_HU = 2200
+"""At the tube's 2 mm, the densest cortical bone stays below this, and a pedicle screw does not."""
+_METAL = Doubt(
+    "metal",
+    Scope.COUNT,
+    "There is metal, cement or undiluted contrast in or beside the spine. "
+    "Its streaks may hide a landmark or a vertebral body.",
 )
 
 
@@ -61,6 +68,8 @@ class _Detections(NamedTuple):
     """(n, channels) the tube network's mean output in each."""
     landmarks: np.ndarray | None
     """(n, 6) logits. None from a model of format 1."""
+    has_metal: np.ndarray
+    """(n,) whether there is metal in the cross-sections through each."""
 
 
 class CtDetector:
@@ -95,8 +104,12 @@ class CtDetector:
         if not len(bodies.centers):
             return Candidates.none()
 
-        evidence = _TUBE_EVIDENCE_WEIGHT * log_softmax(bodies.outputs[:, layout.LEVEL])
-        evidence += _COLUMN_EVIDENCE_WEIGHT * column.level_evidence(bodies.centers @ supine_to_column.T)
+        evidence = level_evidence(
+            log_softmax(bodies.outputs[:, layout.LEVEL]),
+            column.level_evidence(bodies.centers @ supine_to_column.T),
+            bodies.presence,
+            bodies.landmarks,
+        )
         doubts = list(decoding.flip_doubts(bodies.outputs, bodies.presence))
         if abs(pose.roll_degrees) >= _PRONE_DEGREES:
             doubts.append(decoding.MIRRORED)
@@ -109,6 +122,7 @@ class CtDetector:
             landmarks=bodies.landmarks,
             pose=pose,
             doubts=tuple(doubts),
+            doubts_if_chosen=dict.fromkeys(np.flatnonzero(bodies.has_metal).tolist(), (_METAL,)),
         )
 
     def _estimate_pose(self, scan: Scan) -> _PoseEstimate | None:
@@ -138,13 +152,14 @@ class CtDetector:
         cell_mm = layout.TUBE_SPACING_MM * layout.TUBE_STRIDE
         cell_count = int((line.length_mm + 2 * _END_MARGIN_MM) / cell_mm)
         arcs_mm = layout.TUBE_SPACING_MM * np.arange(cell_count * layout.TUBE_STRIDE) - _END_MARGIN_MM
-        tube = layout.normalise_ct(sample(scan, layout.tube_points(line.at(arcs_mm), line.axes(arcs_mm))))
+        hu = sample(scan, layout.tube_points(line.at(arcs_mm), line.axes(arcs_mm)))
+        tube, cell_has_metal = layout.normalise_ct(hu), hu.reshape(cell_count, -1).max(axis=1) > _METAL_HU
         outputs = [output[0] for output in self._tube_network(tube[None, None])]
-        detections = _decode(line, field_of_view, *outputs)
+        detections = _decode(line, field_of_view, cell_has_metal, *outputs)
         if _is_confident(detections):
             return detections
         averaged = [(one + other) / 2 for one, other in zip(outputs, self._run_flipped(tube), strict=True)]
-        return _decode(line, field_of_view, *averaged)
+        return _decode(line, field_of_view, cell_has_metal, *averaged)
 
     def _run_flipped(self, tube: np.ndarray) -> list[np.ndarray]:
         """Run the tube network with left and right swapped, and swap its outputs back."""
@@ -161,7 +176,11 @@ def _distances_mm(line: Centerline, points: np.ndarray) -> np.ndarray:
 
 
 def _decode(
-    line: Centerline, field_of_view: Grid, cells: np.ndarray, landmark_cells: np.ndarray | None = None
+    line: Centerline,
+    field_of_view: Grid,
+    cell_has_metal: np.ndarray,
+    cells: np.ndarray,
+    landmark_cells: np.ndarray | None = None,
 ) -> _Detections:
     """Turn the tube network's two outputs, each (channels, cells), into detections."""
     arcs_mm = layout.TUBE_SPACING_MM * cell_positions(cells.shape[1], layout.TUBE_STRIDE) - _END_MARGIN_MM
@@ -184,7 +203,8 @@ def _decode(
         # The last column, for the body's shape, stays 0: in CT the sacral alae identify S1.
         landmarks = np.pad(weights[kept] @ landmark_cells.T[is_voter], ((0, 0), (0, 1)))
     presence = decoding.presence(peak_logits[kept])
-    return _Detections(field_of_view.to_lps(indices), presence, weights[kept] @ voters, landmarks)
+    has_metal = weights[kept] @ cell_has_metal[is_voter] > 0
+    return _Detections(field_of_view.to_lps(indices), presence, weights[kept] @ voters, landmarks, has_metal)
 
 
 def _is_confident(detections: _Detections) -> bool:

@@ -41,9 +41,6 @@ SLICE_STEP_MM = 4.0
 """The distance to each neighbouring slice."""
 SLICE_SHAPE_MULTIPLE = 16
 SLICE_STRIDE = 2
-SQUARE_S1_TAPER = 0.75
-"""Above this taper, an S1 counts as square. The taper, the second output, is the inferior endplate's length
-over the superior one's. Outlined S1s have 0.4 to 0.7, or up to 0.95 if transitional. L5 has about 1."""
 
 OFFSET_UNIT_MM = 8.0
 BOX_UNIT_MM = 30.0
@@ -65,7 +62,8 @@ DISC_OFFSET = slice(DISC + 1, DISC + 3)
 """From the cell to that disc's centre, within the slice."""
 SLICE_CHANNELS = DISC_OFFSET.stop
 TAPER = SLICE_CHANNELS
-"""The channel of the slice network's second output, once it is concatenated to the first."""
+"""The channel of the slice network's second output, once it is concatenated to the first: the length of a
+body's inferior endplate over that of its superior one."""
 TRANSITIONAL = TAPER + 1
 """The third output follows. This is the logit of a square body over a thin, full-length lumbosacral disc."""
 ARCH = TRANSITIONAL + 1

@@ -1,12 +1,13 @@
-"""Sagittal MR: a 2D network runs on every slice, and its cells vote for vertebral bodies and discs."""
+"""Sagittal MR: a 2D network runs on every slice, and its cells vote for bodies, discs and arches."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from spinemark.core.anatomy import REGULAR_LEVELS, SACRAL
+from spinemark.core.anatomy import LUMBAR, REGULAR_LEVELS, SACRAL, SQUARE_S1_TAPER
 from spinemark.core.candidates import Candidates
+from spinemark.core.doubts import Doubt, Scope
 from spinemark.core.observations import Pose
 from spinemark.core.scan import Scan
 from spinemark.geometry.resampling import oriented, rescaled
@@ -26,16 +27,31 @@ _MAX_HELD_VOTERS = 10 * _MAX_VOTES
 _PADDING_PIXELS = 8
 _CHILD_SIZE = 0.65
 """A child's cervical spine is finer than the network resolves. The second pass assumes this size."""
+_LUMBAR_GAP_MM = 35.8
+"""From one lumbar vertebra's centre to the next, in the median adult."""
+_SMALL_SIZE = 0.8
+"""In a smaller spine, which one adult in fifty has, the network misjudges how thin a disc is."""
 _CONFIDENT_PRESENCE, _MIN_CONFIDENT_BODIES = 6.0, 3
 """Nearly every vertebral body of an adult reaches this presence, so that adults need only one pass."""
 _MAX_CHILD_STACK_M3 = 0.1
 """A small child's whole body fits in this. Magnified, a larger stack would take over 160 MB."""
 _TAPER_PER_LOGIT = 0.05
 """About the network's error in a taper."""
+_ABSENT_LOGIT = -20.0
+_MIN_ARCH_PRESENCE = 2.0
+"""Nearly every lumbar arch reaches this. Fainter ones are often parts of a neighbour's."""
+_MIN_TRANSITIONAL_LOGIT = -1.0
+"""A probability of 27%, which one ordinary lumbar spine in a hundred reaches."""
+_TRANSITIONAL = Doubt(
+    "transitional",
+    Scope.COUNT,
+    "There is a square body over a thin, full-length disc at the lumbosacral junction: "
+    "it may be a transitional vertebra, which some would call L5 and others S1.",
+)
 
 
 class _Detections(NamedTuple):
-    """Vertebral bodies or discs, superior to inferior."""
+    """Vertebral bodies, discs or arches, superior to inferior."""
 
     centers_lps: np.ndarray
     """(n, 3)."""
@@ -46,7 +62,7 @@ class _Detections(NamedTuple):
 
 
 class _Voters:
-    """The cells that vote for either bodies or discs, gathered slice by slice.
+    """The cells that vote for one kind of structure, gathered slice by slice.
 
     The network's whole output for a 3D volume would take gigabytes, and few of its cells vote.
     """
@@ -83,8 +99,11 @@ class MrDetector:
         stack = oriented(scan)
         as_adult = self._detect_at_size(stack, 1.0)
         volume_m3 = np.prod(stack.grid.spacing_mm * stack.grid.shape / 1000)
-        if _is_confident(as_adult) or volume_m3 > _MAX_CHILD_STACK_M3:
+        if volume_m3 > _MAX_CHILD_STACK_M3:
             return as_adult
+        if _is_confident(as_adult):
+            size = _lumbar_size(as_adult)
+            return as_adult if size > _SMALL_SIZE else self._detect_at_size(stack, max(size, _CHILD_SIZE))
         as_child = self._detect_at_size(stack, _CHILD_SIZE)
         return as_child if _is_confident(as_child) and _shows_more(as_child, as_adult) else as_adult
 
@@ -93,20 +112,19 @@ class MrDetector:
         step_mm = size * layout.SLICE_STEP_MM if stack.grid.shape[0] > 1 else stack.grid.spacing_mm[0]
         pixel_mm = size * layout.SLICE_PIXEL_MM
         stack = rescaled(stack, (step_mm, pixel_mm, pixel_mm))
-        body_voters, disc_voters = (
-            _Voters(layout.BODY, layout.OFFSET),
-            _Voters(layout.DISC, layout.DISC_OFFSET),
-        )
+        body_voters = _Voters(layout.BODY, layout.OFFSET)
+        disc_voters = _Voters(layout.DISC, layout.DISC_OFFSET)
+        arch_voters = _Voters(layout.ARCH, layout.ARCH_OFFSET)
         for index, cells in enumerate(self._run_network(stack)):
-            body_voters.add(index, cells)
-            disc_voters.add(index, cells)
+            for voters in (body_voters, disc_voters, arch_voters):
+                voters.add(index, cells)
         # Rows in LPS: across the slices, posterior and superior, each as long as 1 mm is to the network.
         axes = size * stack.voxel_to_lps[:3, :3].T / stack.grid.spacing_mm[:, None]
 
         bodies = _decode(stack, body_voters, axes)
         if not len(bodies.centers_lps):
             return Candidates.none()
-        discs = _decode(stack, disc_voters, axes)
+        discs, arches = _decode(stack, disc_voters, axes), _decode(stack, arch_voters, axes)
         return Candidates(
             centers_lps=bodies.centers_lps,
             presence=bodies.presence,
@@ -114,8 +132,10 @@ class MrDetector:
             landmarks=_landmarks(bodies.outputs),
             corners_lps=_box_corners(bodies.centers_lps, bodies.outputs[:, layout.BOX], axes),
             discs_lps=discs.centers_lps[discs.presence > 0],
+            arches_lps=arches.centers_lps[arches.presence > _MIN_ARCH_PRESENCE],
             pose=Pose(size=size),
             doubts=decoding.flip_doubts(bodies.outputs, bodies.presence),
+            doubts_if_chosen=dict.fromkeys(_transitional_bodies(bodies.outputs), (_TRANSITIONAL,)),
         )
 
     def _run_network(self, stack: Scan) -> Iterator[np.ndarray]:
@@ -129,11 +149,24 @@ class MrDetector:
         for triplet in np.clip(np.arange(len(voxels))[:, None] + (-1, 0, 1), 0, len(voxels) - 1):
             slices = np.pad(voxels[triplet], ((0, 0), (_PADDING_PIXELS,) * 2, (_PADDING_PIXELS,) * 2))
             slices = padded(slices, (1, layout.SLICE_SHAPE_MULTIPLE, layout.SLICE_SHAPE_MULTIPLE), 0)
-            yield np.moveaxis(np.concatenate(self._network(slices[None]), axis=1)[0], 0, -1)
+            outputs = [output[0] for output in self._network(slices[None])]
+            # An earlier release's model lacks the last channels. It sees no arch, and no transitional body.
+            missing = layout.ARCH_OFFSET.stop - sum(map(len, outputs))
+            outputs.append(np.full((missing, *outputs[0].shape[1:]), _ABSENT_LOGIT, np.float32))
+            yield np.moveaxis(np.concatenate(outputs), 0, -1)
 
 
 def _is_confident(candidates: Candidates) -> bool:
     return int(np.count_nonzero(candidates.presence >= _CONFIDENT_PRESENCE)) >= _MIN_CONFIDENT_BODIES
+
+
+def _lumbar_size(candidates: Candidates) -> float:
+    """The patient's size against the median adult's, or 1 if too few bodies look lumbar to tell."""
+    looks_lumbar = np.isin(np.take(REGULAR_LEVELS, candidates.level_evidence.argmax(axis=1)), LUMBAR)
+    centers_lps = candidates.centers_lps[looks_lumbar & (candidates.presence > decoding.PROBABLE_PRESENCE)]
+    if len(centers_lps) < _MIN_CONFIDENT_BODIES:
+        return 1.0
+    return round(float(np.median(np.linalg.norm(np.diff(centers_lps, axis=0), axis=1))) / _LUMBAR_GAP_MM, 2)
 
 
 def _shows_more(as_child: Candidates, as_adult: Candidates) -> bool:
@@ -145,7 +178,7 @@ def _shows_more(as_child: Candidates, as_adult: Candidates) -> bool:
 
 
 def _decode(stack: Scan, voters: _Voters, axes: np.ndarray) -> _Detections:
-    """Cluster the votes for either bodies or discs."""
+    """Cluster the votes for one kind of structure."""
     indices, outputs = voters.strongest()
     pixels = layout.SLICE_STRIDE * (indices[:, 1:] + 0.5) - 0.5 - _PADDING_PIXELS
     offsets = outputs[:, voters.offset_channels]
@@ -164,20 +197,27 @@ def _decode(stack: Scan, voters: _Voters, axes: np.ndarray) -> _Detections:
     return _Detections(weights[kept] @ votes, decoding.presence(peak_logits[kept]), weights[kept] @ outputs)
 
 
+def _log_odds_of(levels: tuple[str, ...], outputs: np.ndarray) -> np.ndarray:
+    """For each body, the log odds (n,) that its appearance is that of one of the levels."""
+    logits, is_chosen = outputs[:, layout.LEVEL], np.isin(REGULAR_LEVELS, levels)
+    log_for = np.logaddexp.reduce(logits[:, is_chosen], axis=1)
+    return log_for - np.logaddexp.reduce(logits[:, ~is_chosen], axis=1)
+
+
+def _transitional_bodies(outputs: np.ndarray) -> list[int]:
+    """The indices of the bodies that look like a lumbosacral transitional vertebra."""
+    is_lumbosacral = _log_odds_of(("L5", *SACRAL), outputs) > 0
+    looks_transitional = outputs[:, layout.TRANSITIONAL] > _MIN_TRANSITIONAL_LOGIT
+    return np.flatnonzero(is_lumbosacral & looks_transitional).tolist()
+
+
 def _landmarks(outputs: np.ndarray) -> np.ndarray:
     """Return logits (n, 6) in the order of `Landmarks`. Sagittal MR shows no ribs, so theirs are 0."""
-    log_probabilities = log_softmax(outputs[:, layout.LEVEL])
-
-    def log_odds_of(levels: tuple[str, ...]) -> np.ndarray:
-        chosen = np.isin(REGULAR_LEVELS, levels)
-        log_for = np.logaddexp.reduce(log_probabilities[:, chosen], axis=1)
-        log_against = np.logaddexp.reduce(log_probabilities[:, ~chosen], axis=1)
-        return log_for - log_against
-
+    dens, sacrum = _log_odds_of(("C2",), outputs), _log_odds_of(SACRAL, outputs)
     unknown = np.zeros(len(outputs))
-    has_taper = outputs.shape[1] > layout.TAPER  # A model of format 1 has none.
-    square = (outputs[:, layout.TAPER] - layout.SQUARE_S1_TAPER) / _TAPER_PER_LOGIT if has_taper else unknown
-    return np.stack([log_odds_of(("C2",)), unknown, log_odds_of(SACRAL), unknown, unknown, square], axis=1)
+    tapers = outputs[:, layout.TAPER]  # A model of format 1 gives none.
+    square = np.where(tapers > _ABSENT_LOGIT / 2, (tapers - SQUARE_S1_TAPER) / _TAPER_PER_LOGIT, 0)
+    return np.stack([dens, unknown, sacrum, unknown, unknown, square], axis=1)
 
 
 def _box_corners(centers_lps: np.ndarray, boxes: np.ndarray, axes: np.ndarray) -> np.ndarray:

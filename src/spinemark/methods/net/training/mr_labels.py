@@ -7,11 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from spinemark.cases.boxes import with_s2, with_sacrum
-from spinemark.core.anatomy import region
+from spinemark.core.anatomy import SQUARE_S1_TAPER, region
 from spinemark.core.labels import Labels
 from spinemark.core.masks import Part
 from spinemark.geometry.centerline import Centerline, local_gaps_mm
-from spinemark.methods.net import layout
 
 _ESTIMATE_WEIGHT = 0.2
 """The loss weight of a target that was derived and not measured."""
@@ -98,7 +97,7 @@ class MrLabels:
         is_fused = np.array([vertebra.fused_below for vertebra in labels.vertebrae])
         is_flat = np.linalg.norm(half_boxes[:, 0], axis=1) < _FLAT_HALF_HEIGHT * np.median(gaps_mm)
         arches, arch_is_known = _arches(labels, line, gaps_mm)
-        is_square = (taper_weights > 0) & (tapers > layout.SQUARE_S1_TAPER)
+        is_square = (taper_weights > 0) & (tapers > SQUARE_S1_TAPER)
         return cls(
             levels=labels.levels,
             levels_are_guessed=not given.vertebrae,

@@ -58,30 +58,24 @@ def _state(instance: NewInstance, planes: Sequence[ImagePlane]) -> Dataset:
     layer = hd.pr.GraphicLayer("SPINEMARK", 1, "Vertebral levels")
     remarks = [MANUFACTURER, RESEARCH_NOTICE, instance.status_text, *instance.version_text]
     banner = "\r\n".join(line for remark in remarks for line in textwrap.wrap(remark, _BANNER_LETTERS))
-    levels = SliceLevels(instance.spine)
-    annotations = [
-        hd.pr.GraphicAnnotation(
-            [stand_in],
-            layer,
-            text_objects=[_fixed_text(banner, _BANNER), *_level_texts(instance.spine, levels, plane)],
-        )
-        for plane in planes
-    ]
+    banner_text, levels = _fixed_text(banner, _BANNER), SliceLevels(instance.spine)
     state = hd.pr.GrayscaleSoftcopyPresentationState(
         [stand_in],
         manufacturer_model_name=MANUFACTURER,
         device_serial_number=__version__,
         content_label=f"LEVELS_{instance.spine.status.upper()}"[:16],
         content_description=f"Research result, status {instance.spine.status}, version {instance.number}",
-        graphic_annotations=annotations,
+        graphic_annotations=[hd.pr.GraphicAnnotation([stand_in], layer, text_objects=[banner_text])],
         graphic_layers=[layer],
         presentation_lut_transformation=hd.PresentationLUTTransformation(
             "INVERSE" if first.display.inverted else "IDENTITY"
         ),
         **instance.series_attributes(_SERIES_NUMBER, "levels"),
     )
-    for annotation, plane in zip(state.GraphicAnnotationSequence, planes, strict=True):
-        annotation.ReferencedImageSequence = [_reference(plane)]
+    state.GraphicAnnotationSequence = [
+        _annotation(plane, layer, [banner_text, *_level_texts(instance.spine, levels, plane)])
+        for plane in planes
+    ]
     state.ReferencedSeriesSequence = list(_referenced_series(planes))
     state.update(_modality_lut(first))
     state.SoftcopyVOILUTSequence = list(_windows(planes))
@@ -90,6 +84,14 @@ def _state(instance: NewInstance, planes: Sequence[ImagePlane]) -> Dataset:
     del area.PresentationPixelAspectRatio, area.PixelOriginInterpretation
     area.PresentationPixelSpacing = [format_number_as_ds(mm) for mm in first.pixel_mm[::-1]]
     return state
+
+
+def _annotation(plane: ImagePlane, layer: hd.pr.GraphicLayer, texts: list[hd.pr.TextObject]) -> Dataset:
+    """One image's texts. highdicom's own class would search the standard's tables again for each image."""
+    item = Dataset()
+    item.ReferencedImageSequence = [_reference(plane)]
+    item.GraphicLayer, item.TextObjectSequence = layer.GraphicLayer, texts
+    return item
 
 
 def _referenced_series(planes: Sequence[ImagePlane]) -> Iterator[Dataset]:

@@ -90,7 +90,7 @@ def test_bad_rows_are_named_by_their_lines_and_stop_no_other(done, capsys):
         "a.json,reject": "needs a reason",
         "a.json,rename,L1 L2,,1 1": "listed twice",
         "a.json,rename,L1 L2,,1 new": "is no body",
-        "a.json,rename,L1 L2,,1 new@9/9/9999": "outside the scan",
+        "a.json,rename,L1 L2,,1 new@9/9/9999": "a.json: The point 9, 9, 9999 lies outside the scan",
     }
     for row, cause in causes.items():
         path = decisions(done, "=b.json,accept", row)

@@ -186,6 +186,9 @@ def test_applied_decisions_are_undone_one_by_one_and_the_scan_is_decided_anew(th
     reviewer.press("-", "a")
     assert apply_and_return() == SHIFTED
     assert reviewer.text("progress") == "0 left to review"
+    for word, listed in (("reviewed", ["a.nii"]), ("review", [])):
+        reviewer.tab.fill("#search", word)
+        assert reviewer.listed == listed
 
 
 def test_a_dropped_correction_does_not_return(three, reviewer):

@@ -10,7 +10,6 @@ flat    the CPU time of one more study, and of one `renumber`, as the folder fil
 import argparse
 import itertools
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -53,7 +52,7 @@ def export(image, folder):
 
 def store(folder, port):
     # Without TCP_NODELAY, DCMTK waits 40 ms for each image's acknowledgement.
-    call = [shutil.which("storescu"), "-aec", "SPINEMARK", "+sd", "127.0.0.1", str(port), folder]
+    call = [pacs.dcmtk("storescu"), "-aec", "SPINEMARK", "+sd", "127.0.0.1", str(port), folder]
     subprocess.run(call, check=True, env={"TCP_NODELAY": "1"})
 
 

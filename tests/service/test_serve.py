@@ -18,7 +18,7 @@ from tests.support import dicom, pacs
 from tests.support.clusters import is_alive, wait_until
 
 pytestmark = pytest.mark.skipif(
-    not all(map(shutil.which, (pacs.ORTHANC or "Orthanc", "storescu", "cc"))),
+    not all(map(shutil.which, (pacs.ORTHANC or "Orthanc", pacs.dcmtk("storescu"), "cc"))),
     reason="needs Orthanc, DCMTK, and a C compiler to keep Orthanc on loopback",
 )
 PRIVATE = ("Secret", "ID-7431", "ACC-5521", "20010203")
@@ -47,7 +47,7 @@ def test_a_study_comes_back_into_orthanc_and_so_does_its_correction(phantom, tmp
         ) as service,
     ):
         assert pacs.listening_on(service) == {"127.0.0.1"}
-        subprocess.run(["echoscu", "-aec", "SPINEMARK", "127.0.0.1", str(port)], check=True)
+        subprocess.run([pacs.dcmtk("echoscu"), "-aec", "SPINEMARK", "127.0.0.1", str(port)], check=True)
         orthanc.forward(study := orthanc.upload(map(pacs.encoded, images)))
         wait_until(lambda: len(orthanc.ours()) == 3 and rows(folder))
         first = {each.Modality: each for each in objects_in(orthanc)}
@@ -85,7 +85,8 @@ def test_kills_and_a_destination_that_is_down_lose_nothing_and_double_nothing(ph
     with pacs.service(folder, *sending, wait_s=600) as service:
         files = dicom.save([*damaged, *studies[0], *studies[1]], tmp_path / "files")
         subprocess.run(
-            ["storescu", "-aec", "SPINEMARK", "+sd", "127.0.0.1", str(service.port), files], check=True
+            [pacs.dcmtk("storescu"), "-aec", "SPINEMARK", "+sd", "127.0.0.1", str(service.port), files],
+            check=True,
         )
     with pacs.service(folder, *sending) as service:
         wait_until(lambda: list(folder.glob("*_sr.dcm")))

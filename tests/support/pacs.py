@@ -28,6 +28,11 @@ HAS_ORTHANC = bool(ORTHANC and shutil.which("cc"))
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
+def dcmtk(program):
+    """The path of one of DCMTK's programs. pynetdicom installs others of the same names."""
+    return str(Path(shutil.which("dcmdump") or "dcmdump").with_name(program))
+
+
 def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

@@ -29,8 +29,12 @@ def column_scan(affine=None, shape=(40, 44, 84), modality="CT", path=None, marro
 
 
 def paint(scan, center, radius_mm, value):
-    points = scan.grid.to_lps(np.moveaxis(np.indices(scan.grid.shape), 0, -1))
-    scan.voxels[((points - center) ** 2).sum(axis=-1) <= radius_mm**2] = value
+    i, j, k = np.indices(scan.grid.shape, sparse=True)
+    offsets = (
+        (row[0] * i + row[1] * j + row[3] - mm) + row[2] * k
+        for row, mm in zip(scan.voxel_to_lps[:3], center, strict=True)
+    )
+    scan.voxels[sum(offset**2 for offset in offsets) <= radius_mm**2] = value
 
 
 def spine_on(

@@ -81,9 +81,8 @@ def test_a_vertebra_that_one_result_lacks_is_a_doubt_and_shifts_no_pair():
 
 def test_a_gap_before_the_last_vertebra_pairs_no_two_bones():
     later = visit("T12", "L5", position=ELSEWHERE)
-    comparison = compare_examinations(
-        EARLIER, replace(later, spine=spinemark.renumber(later.spine, remove="L4"))
-    )
+    later = replace(later, spine=spinemark.renumber(later.spine, remove="L4"))
+    comparison = compare_examinations(EARLIER, later)
     assert codes(comparison) == ["broken_match"]
     assert_pairs_are(comparison, [*run_of("T12", "L3"), "L5"][: len(comparison.pairs)], ELSEWHERE)
 

@@ -84,7 +84,17 @@ def test_a_gap_before_the_last_vertebra_pairs_no_two_bones():
     later = replace(later, spine=spinemark.renumber(later.spine, remove="L4"))
     comparison = compare_examinations(EARLIER, later)
     assert codes(comparison) == ["broken_match"]
+    assert len(comparison.pairs) >= 4
     assert_pairs_are(comparison, [*run_of("T12", "L3"), "L5"][: len(comparison.pairs)], ELSEWHERE)
+
+
+def test_a_transform_from_a_neighbour_does_not_hide_a_missed_vertebra():
+    """L1 lies on the missed L1 under L2's transform, but its partner by the shift is T12."""
+    later = visit("T12", "L5", position=ELSEWHERE)
+    later = replace(later, spine=spinemark.renumber(later.spine, remove="L1"))
+    comparison = compare_examinations(visit("L1", "L5"), later)
+    assert codes(comparison) == ["broken_match"]
+    assert_pairs_are(comparison, run_of("L2", "L5"), ELSEWHERE)
 
 
 def test_two_views_without_a_landmark_are_matched_but_their_levels_stay_in_doubt():

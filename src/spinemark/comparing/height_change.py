@@ -12,6 +12,7 @@ from spinemark.comparing.registration import applied
 from spinemark.core.observations import Heights, Outline, point
 from spinemark.core.scan import Modality
 from spinemark.core.spine import Vertebra
+from spinemark.geometry.field_of_view import in_field_of_view
 from spinemark.geometry.frames import vertebral_frames
 from spinemark.measures.attenuation import has_metal_inside
 from spinemark.measures.mask_heights import mask_heights_mm
@@ -20,6 +21,8 @@ FRACTURE_LOSS, FRACTURE_LOSS_MM = 0.2, 4.0
 """A new fracture has lost at least this share and this length of one of its heights."""
 _CONFIRMING_LOSS = 0.1
 """What the masks must lose too. It is less, because a mask tends to overrun a collapsed body."""
+_EDGE_MARGIN_MM = 5.0
+"""An outline that comes from the other scan may be some mm off."""
 _ACROSS_MODALITIES_MM = 2.0
 """Added to the error between a CT and an MR. MR shows the cortex dark, and a body measures so much lower."""
 
@@ -126,18 +129,20 @@ def body_heights(side: Examination, index: int, partner: Vertebra, partner_to_ow
         return BodyHeights(outline_mm, mask_mm, measures.height_error_mm, side.scan.modality)
 
     heights_mm = None
-    if mask and partner.outline and _has_sound_mask(side, index):
+    if mask and partner.outline:
         points_lps = applied(partner_to_own, np.array(partner.outline.sagittal))
-        heights_mm = mask_heights_mm(mask, Outline(tuple(map(point, points_lps))))  # type: ignore[arg-type]
+        if _has_sound_mask(side, index, points_lps):
+            heights_mm = mask_heights_mm(mask, Outline(tuple(map(point, points_lps))))  # type: ignore[arg-type]
     grid = side.scan.grid
     error_mm = max(partner.measures.height_error_mm or 0, float(grid.spacing_mm[grid.axis_across(2)]))
     mask_mm = np.array(heights_mm) if heights_mm else None
     return BodyHeights(None, mask_mm, error_mm, side.scan.modality, measures.outline_note)
 
 
-def _has_sound_mask(side: Examination, index: int) -> bool:
+def _has_sound_mask(side: Examination, index: int, outline_lps: np.ndarray) -> bool:
     """Both the edge of the image and metal take a piece out of a mask, which looks like a fracture."""
-    if side.spine.vertebrae[index].at_edge or index in (0, len(side.spine) - 1):
+    is_at_end = side.spine.vertebrae[index].at_edge or index in (0, len(side.spine) - 1)
+    if is_at_end or not in_field_of_view(side.scan, outline_lps, _EDGE_MARGIN_MM).all():
         return False
     frame = vertebral_frames(side.scan, side.spine.centers_lps, side.spine.observations.pose)[index]
     return not (side.scan.modality is Modality.CT and has_metal_inside(side.scan, frame))

@@ -116,6 +116,13 @@ def _leading_pairs(
     return tuple(sorted(kept, key=lambda pair: pair.fixed))
 
 
+def _joins(registration: Registration, fixed: VertebraImage, moving: VertebraImage) -> bool:
+    """Whether it lays one vertebra on the other. From a neighbour's transform, it may find a missed one."""
+    offset_mm = applied(registration.fixed_to_moving, fixed.frame.center_lps) - moving.frame.center_lps
+    inferior = moving.frame.axes[0]
+    return bool(abs(offset_mm @ inferior) < fixed.frame.size_mm / 2)
+
+
 class _Table:
     """The registrations of fixed vertebrae, the rows, with moving ones. Each is made when first needed."""
 
@@ -143,8 +150,9 @@ class _Table:
 
         def improve(row: int, start: Registration | None) -> None:
             fixed, moving = self._fixed[row], self._moving[row + shift]
-            new = by_image(fixed, moving, start.fixed_to_moving) if fixed and moving and start else None
-            if new and (row not in found or new.agreement > found[row].agreement):
+            if not (fixed and moving and start and (new := by_image(fixed, moving, start.fixed_to_moving))):
+                return
+            if row not in found or (new.agreement > found[row].agreement and _joins(new, fixed, moving)):
                 found[row] = new
 
         for row in self.rows(shift):

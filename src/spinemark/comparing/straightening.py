@@ -10,11 +10,12 @@ from PIL import Image
 from spinemark.comparing.comparison import Comparison
 from spinemark.comparing.registration import applied
 from spinemark.comparing.vertebra_images import is_better_fixed
-from spinemark.core.scan import Scan
+from spinemark.core.scan import Modality, Scan
 from spinemark.core.spine import Spine
+from spinemark.geometry.centerline import unit
 from spinemark.geometry.frames import VertebralFrame, vertebral_frames
 from spinemark.geometry.resampling import sample
-from spinemark.writing.curved_reformat import grey_window
+from spinemark.writing.curved_reformat import grey_window, into_stack
 
 ANTERIOR_MM, POSTERIOR_MM, BEYOND_ENDS_MM = 45.0, 70.0, 25.0
 _UNMATCHED_SHOWN = 2
@@ -52,9 +53,11 @@ class StraightenedSpine:
         distances = np.abs(position[:, None] - np.arange(len(rows_mm)))
         weights = np.clip((1 - _RIGID_SHARE - distances) / (1 - 2 * _RIGID_SHARE), 0, 1)
         on_axis = weights @ centers + (weights * (down_mm[:, None] - rows_mm)) @ axes[:, 0]
-        values = sample(
-            scan, on_axis[:, None] + (across_mm - ANTERIOR_MM)[:, None] * (weights @ axes[:, 1])[:, None]
-        )
+        points_lps = on_axis[:, None] + (across_mm - ANTERIOR_MM)[:, None] * (weights @ axes[:, 1])[:, None]
+        if scan.modality is Modality.MR:
+            across_slices = np.linalg.inv(scan.voxel_to_lps)[scan.grid.axis_across(0), :3]
+            points_lps = into_stack(points_lps, scan, unit(across_slices))
+        values = sample(scan, points_lps)
         black, white = grey_window(values, scan, centers, ribs=False)
         greys = np.clip(np.nan_to_num((values - black) / (white - black)), 0, 1) * 255
         greys[(down_mm < rows_mm[0] - BEYOND_ENDS_MM) | (down_mm > rows_mm[-1] + BEYOND_ENDS_MM)] = 0

@@ -132,7 +132,7 @@ def _lattice(
     step_px = max(1.0, view.px_per_mm * step_mm)
     size = (max(round(view.width / step_px), 1), max(round(height / step_px), 1))
     points = _surface(view, height, size, through, panel.normal)
-    return _into_stack(points, scan, panel.normal) if is_stack else points
+    return into_stack(points, scan, panel.normal) if is_stack else points
 
 
 def _side_by_side(views: list[View], images: list[Image.Image]) -> Reformats:
@@ -180,7 +180,7 @@ def _surface(
     return view.origin + lattice(*size) @ plane + depth[..., None] * normal
 
 
-def _into_stack(points: np.ndarray, scan: Scan, normal: np.ndarray) -> np.ndarray:
+def into_stack(points: np.ndarray, scan: Scan, normal: np.ndarray) -> np.ndarray:
     """Where the surface leaves a thin stack, the outermost slice stands in for it."""
     depths, limits = points @ normal, scan.grid.corners_lps @ normal
     return points + (np.clip(depths, limits.min(), limits.max()) - depths)[..., None] * normal

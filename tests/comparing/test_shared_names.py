@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 
 import spinemark
 from spinemark.comparing.naming import share_names
+from spinemark.core.doubts import Doubt, Scope
 from spinemark.core.scan import Grid
 from spinemark.writing.result import to_json
 from tests.support.candidates import candidates_like, numbered, run_of
@@ -49,6 +51,13 @@ def test_a_landmark_in_either_scan_names_both():
     assert (source.fingerprint, source.counted_from) == (WITH_SACRUM.scan.fingerprint, ("sacrum",))
     assert "counted from the sacrum" in named.notes[0]
     assert "sacrum alone" in named.assumption
+
+
+def test_metal_is_no_doubt_once_the_other_scan_gives_the_count():
+    metal = Doubt("metal", Scope.COUNT, "There is metal.")
+    instrumented = spinemark.resolve(replace(GUESSED.observations, doubts=(metal,)))
+    assert "metal" in codes(instrumented)
+    assert share_names(WITH_SACRUM, instrumented, L2_TO_L4).later.status == "ok"
 
 
 def test_two_guesses_become_one_and_stay_a_guess():

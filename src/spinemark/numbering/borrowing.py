@@ -38,14 +38,12 @@ def number_as_borrowed(observations: Observations, bodies: Bodies, borrowed: Bor
     )
 
 
-def with_doubts_of_matches(
-    doubts: Sequence[Doubt], state: EditState, borrowed: BorrowedNames | None
-) -> tuple[Doubt, ...]:
+def with_doubts_of_matches(doubts: Sequence[Doubt], state: EditState) -> tuple[Doubt, ...]:
     """A result's standing doubts, less those that its comparisons settle, plus those that they raise."""
     if state.names or not state.bodies:
         return tuple(doubts)
     raised = [_counts_conflict(*match.conflict) for match in state.matches.values() if match.conflict]
-    if borrowed:
+    if borrowed := borrowed_names(state):
         doubts = [doubt for doubt in doubts if not _is_settled(doubt, borrowed)]
         raised += [] if borrowed.is_certain else [_SOURCE_IN_DOUBT]
     return tuple(dict.fromkeys([*doubts, *raised]))

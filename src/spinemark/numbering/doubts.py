@@ -7,6 +7,7 @@ import numpy as np
 from spinemark.core.doubts import Doubt, Scope, SettledBy, kind_of
 from spinemark.core.observations import Observations
 from spinemark.numbering import checks, landmarks
+from spinemark.numbering.borrowing import with_doubts_of_matches
 from spinemark.numbering.naming import NumberedBodies
 from spinemark.numbering.replay import EditState
 from spinemark.numbering.tall_gaps import can_judge_gaps, tall_gap_doubts
@@ -42,7 +43,7 @@ def standing_doubts(
 
     by_scope = sorted([*observed, *checked], key=lambda doubt: list(Scope).index(doubt.scope))
     generated = dict.fromkeys([*_outcome_doubts(state), *by_scope])
-    standing = [doubt for doubt in generated if _stands(doubt, state)]
+    standing = with_doubts_of_matches([doubt for doubt in generated if _stands(doubt, state)], state)
     explanations = [doubt for doubt in standing if kind_of(doubt).only_explains]
     others = [doubt for doubt in standing if doubt not in explanations]
     needs_explaining = any(doubt.scope is not Scope.SCAN for doubt in others)

@@ -15,12 +15,7 @@ from spinemark.measures.discs import discs_between
 from spinemark.measures.endplates import endplates_of
 from spinemark.measures.vertebrae import measured_vertebrae
 from spinemark.numbering.bodies import Bodies, centers_of
-from spinemark.numbering.borrowing import (
-    borrowed_names,
-    note_on_source,
-    number_as_borrowed,
-    with_doubts_of_matches,
-)
+from spinemark.numbering.borrowing import borrowed_names, note_on_source, number_as_borrowed
 from spinemark.numbering.doubts import standing_doubts
 from spinemark.numbering.landmarks import landmarks_seen
 from spinemark.numbering.naming import (
@@ -69,7 +64,6 @@ def resolve(observations: Observations, edits: Sequence[Edit] = ()) -> Spine:
         numbered = NumberedBodies(())
 
     doubts = standing_doubts(observations, state, unedited, numbered, is_whole)
-    doubts = with_doubts_of_matches(doubts, state, borrowed)
     counted_from = landmarks_seen(numbered.bodies, numbered.names, is_whole, observations)
     vertebrae = measured_vertebrae(
         numbered.bodies,

@@ -152,7 +152,7 @@ class CtDetector:
         cell_mm = layout.TUBE_SPACING_MM * layout.TUBE_STRIDE
         cell_count = int((line.length_mm + 2 * _END_MARGIN_MM) / cell_mm)
         arcs_mm = layout.TUBE_SPACING_MM * np.arange(cell_count * layout.TUBE_STRIDE) - _END_MARGIN_MM
-        hu = sample(scan, layout.tube_points(line.at(arcs_mm), line.axes(arcs_mm)))
+        hu = sample(scan, layout.tube_points(line.at(arcs_mm), line.axes(arcs_mm)), self._threads)
         tube, cell_has_metal = layout.normalise_ct(hu), hu.reshape(cell_count, -1).max(axis=1) > _METAL_HU
         outputs = [output[0] for output in self._tube_network(tube[None, None])]
         detections = _decode(line, field_of_view, cell_has_metal, *outputs)

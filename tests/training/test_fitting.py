@@ -9,10 +9,16 @@ from spinemark.errors import ModelError, OutputError, ScanError, UsageError
 from spinemark.networks.model_file import Model
 from spinemark.networks.roles import ModelKind
 from spinemark.reading.manifest import read_manifest
-from spinemark.training import corpus
+from spinemark.training import calibration, corpus
 from spinemark.training.fitting import train
 from spinemark.training.holdout import calibrate_file
 from tests.support.beads import bead_manifest
+
+
+@pytest.fixture(autouse=True)
+def few_trials(monkeypatch):
+    """These tests are about which scans calibration uses. That of the command runs the usual number."""
+    monkeypatch.setattr(calibration, "MIN_TRIALS", 20)
 
 
 @pytest.fixture

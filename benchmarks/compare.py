@@ -268,6 +268,7 @@ def report_time(data):
         "The real CT pair": ("pairs/hcc-005-plain.nii.gz", "pairs/hcc-005-day97.nii.gz"),
         "T1 and T2 stacks": ("mr/zukic-dzz-t1.nii.gz", "mr/zukic-dzz-t2.nii.gz"),
         "A CT from skull to pelvis with its copy": ("more/c3n-00704.nii.gz", "more/c3n-00704.nii.gz"),
+        "That CT with another patient's MR": ("more/c3n-00704.nii.gz", "mr/zukic-dzz-t2.nii.gz"),
     }
     rows = []
     for name, paths in pairs.items():

@@ -70,6 +70,16 @@ def test_other_bones_under_the_same_names_do_not_match(later):
     assert (comparison.earlier, comparison.later) == (EARLIER.spine, later.spine)
 
 
+def test_two_clear_vertebrae_match_a_run_whose_others_are_spoiled():
+    later = visit("L1", "L5", position=ELSEWHERE)
+    voxels = later.scan.voxels.copy()
+    l2_to_l4 = slice(voxels.shape[2] // 5, -voxels.shape[2] // 5)
+    streaks = np.random.default_rng(0).normal(0, 600, voxels.shape).astype(np.int16)
+    voxels[..., l2_to_l4] += streaks[..., l2_to_l4]
+    comparison = compare_examinations(EARLIER, replace(later, scan=later.scan.with_voxels(voxels)))
+    assert (comparison.status, [pair.level for pair in comparison]) == ("ok", run_of("L1", "L5"))
+
+
 def test_a_vertebra_that_one_result_lacks_is_a_doubt_and_shifts_no_pair():
     later = visit("T12", "S1", position=ELSEWHERE)
     later = replace(later, spine=spinemark.renumber(later.spine, remove="L3"))

@@ -20,8 +20,8 @@ from spinemark.comparing.vertebra_images import VertebraImage
 MIN_PAIRS = 3
 CLEAR_LEAD, LEAST_LEAD = 0.14, 0.09
 """In tuning, a right shift's mean lead was 0.14 or more, and any other shift's was 0.08 or less."""
-_LEAD_OF_MISPAIRING = -0.12
-"""Metal or a fracture took a right pair's lead down to -0.11. Below that, a neighbour is the true partner."""
+STRONG_LEAD = 0.25
+"""In tuning, no pair of two patients had it. A few such pairs decide a run whose others new screws spoil."""
 _GREATEST_JUMP = 0.6
 """In vertebral heights. A joint or a fracture moves two neighbours less than this against each other."""
 _SCREENED_PAIRS = 4
@@ -80,14 +80,15 @@ def match(fixed: Images, moving: Images) -> Matching:
 
 
 def _verdict(leads: np.ndarray, rivals: Sequence[np.ndarray], has_jump: bool) -> Verdict:
-    if (leads >= CLEAR_LEAD).sum() >= 2 and (has_jump or leads.min() <= _LEAD_OF_MISPAIRING):
+    if has_jump and (leads >= CLEAR_LEAD).sum() >= 2:
         return Verdict.BROKEN
-    if leads.mean() < LEAST_LEAD:
-        return Verdict.NONE
+    # By the median, one chance pair cannot carry the rest.
+    leads_throughout = leads.mean() >= CLEAR_LEAD and np.median(leads) >= LEAST_LEAD
+    leads_in_part = np.quantile(leads, 0.75) >= STRONG_LEAD
     is_alone = all(rival.mean() < LEAST_LEAD for rival in rivals)
-    # By the median, one or two pairs cannot carry the rest.
-    is_clear = leads.mean() >= CLEAR_LEAD and np.median(leads) >= LEAST_LEAD
-    return Verdict.CLEAR if is_clear and is_alone and not has_jump else Verdict.UNCLEAR
+    if (leads_throughout or leads_in_part) and is_alone and not has_jump:
+        return Verdict.CLEAR
+    return Verdict.UNCLEAR if leads_in_part or leads.mean() >= LEAST_LEAD else Verdict.NONE
 
 
 def _pairs(rows: range, shift: int, registered: dict[int, Registration]) -> tuple[MatchedPair, ...]:

@@ -23,6 +23,7 @@ from spinemark.methods.forest.training.sampling import TrainingVolume
 from spinemark.methods.forest.trees import Forest, ForestEvaluator
 
 PAPER = Parameters()
+LEARNER = ClassificationLearner(PAPER, np.ones(PAPER.levels))
 
 
 def timed(function):
@@ -35,11 +36,12 @@ def sample(seed, pool, count, rng):
     """Return a phantom's volume, voxels in it, their classes, their features, and the features' seconds."""
     case = ct_phantom(seed)
     volume = upright(case.scan, SPACING_MM)
-    points = ClassificationLearner(PAPER).sample_voxels(TrainingVolume(case, margin=1), count, rng)
+    points = LEARNER.sample_voxels(TrainingVolume(case, margin=1), count, rng)
     points = points[np.lexsort(points.T)]
     integral = IntegralVolume.from_voxels(volume.voxels, features.required_margin(pool))
     table = np.empty((count, len(pool)), np.uint8)
-    arguments = integral.sums, integral.flat_indices(points), *features.box_lookups(pool, integral)
+    boxes, pairs = features.distinct_boxes(pool)
+    arguments = integral.sums, integral.flat_indices(points), *features.box_lookups(boxes, integral), pairs
     _, seconds = timed(lambda: features.fill_feature_table(*arguments, table))
     classes = dense_labels.hard_labels(volume.grid.to_lps(points), case.labels, PAPER).astype(np.uint8)
     return volume, points, classes, table, seconds
@@ -52,9 +54,7 @@ def compare(count, trees):
     _, _, classes, table, _ = sample(0, pool, count, rng)
     volume, points, truth, test_table, tabulating = sample(1, pool, count, rng)
 
-    grown, growing = timed(
-        lambda: [ClassificationLearner(PAPER).grow(pool, table, classes, rng) for _ in range(trees)]
-    )
+    grown, growing = timed(lambda: [LEARNER.grow(pool, table, classes, rng) for _ in range(trees)])
     forest = Forest(PAPER, grown)
     evaluator = ForestEvaluator(volume, grown, 1)
     levels, predicting = timed(lambda: evaluator.posterior(forest, points))

@@ -19,15 +19,13 @@ from spinemark.cases import load_case
 from spinemark.cli.progress import showing_progress
 from spinemark.core.anatomy import region
 from spinemark.core.scan import Modality
-from spinemark.evaluation.folds import halves
 from spinemark.methods import method_named
-from spinemark.metrics import vertebra_figures
-from spinemark.networks.model_file import Model
-from spinemark.networks.roles import FitOptions
+from spinemark.metrics import vertebra_figures, whole_spine_rate
 from spinemark.networks.runtime import available_cores
 from spinemark.pipeline.observing import observe
 from spinemark.reading.manifest import read_manifest
-from spinemark.training.corpus import Corpus
+from spinemark.training.corpus import fold_of
+from spinemark.training.fitting import train
 from spinemark.training.markdown import table
 
 METHODS = ("regression", "forest-paper", "forest")
@@ -45,39 +43,55 @@ PAPER = {
 """Median, mean and standard deviation in mm, and the percentage identified: regression, then the forest."""
 
 
-def load_or_train(method, rows, fold, arguments, progress):
-    """A locator with the method's model for one fold, which is trained unless an earlier run saved it."""
+def load_or_train(method, fold, arguments, progress):
+    """A locator whose model left out one fold. It is trained unless an earlier run saved it."""
     name = method_named(method).trained_as or method
     path = arguments.models / f"{name}-fold{fold}-seed{arguments.seed}-effort{arguments.effort:g}.npz"
     if not path.exists():
-        options = FitOptions(arguments.seed, arguments.effort, arguments.threads, progress=progress)
-        method_named(name).fit(Corpus(rows, Modality.CT, progress), options).save(path)
-    return Locator(method, Model.load(path), arguments.threads)
+        options = {"seed": arguments.seed, "effort": arguments.effort, "threads": arguments.threads}
+        train(
+            name,
+            arguments.manifest,
+            path,
+            with_valid=True,
+            leave_out=f"{fold}/2",
+            progress=progress,
+            **options,
+        )
+    return Locator(method, path, arguments.threads)
 
 
-def views_of(case, seed):
+def views_of(case, stresses, seed):
     """Yield the unchanged case, and the case under each stress."""
     yield PLAIN, case
-    for name, stress in STRESSES.items():
+    for name, stress in stresses.items():
         yield name, stress(case, np.random.default_rng([seed, zlib.crc32(f"{case.name} {name}".encode())]))
+
+
+def score_scan(entry, stresses, locators, seed):
+    """For each method and kind of view, the scored vertebrae of one scan."""
+    scored = {}
+    for kind, case in views_of(load_case(entry), stresses, seed):
+        for locator in locators:
+            candidates, model = locator.detect(case.scan), locator.model_for(Modality.CT)
+            spine = resolve(observe(case.scan, candidates, locator.method, model))
+            scored[locator.method, kind] = score(spine, case.labels).vertebrae
+    return scored
 
 
 def measure(arguments, progress):
     """For each method and kind of view, each patient's scored vertebrae."""
-    entries = [entry for entry in read_manifest(arguments.manifest) if entry.split != "test"]
-    folds, scores = halves(entries, arguments.seed), defaultdict(lambda: defaultdict(list))
-    locators = [
-        [load_or_train(method, folds[1 - fold], fold + 1, arguments, progress) for method in METHODS]
-        for fold in (0, 1)
-    ]
-    held_out = [(fold, row) for fold in (0, 1) for row in folds[fold]]
-    for done, (fold_index, entry) in enumerate(held_out, 1):
-        for kind, case in views_of(load_case(entry), arguments.seed):
-            for locator in locators[fold_index]:
-                candidates, model = locator.detect(case.scan), locator.model_for(Modality.CT)
-                scored = score(resolve(observe(case.scan, candidates, locator.method, model)), case.labels)
-                for group in {kind, PLAIN if kind == PLAIN else STRESSED}:
-                    scores[locator.method, group][entry.patient] += scored.vertebrae
+    entries = [entry for entry in read_manifest(arguments.manifest) if entry.split in ("train", "valid")]
+    locators = {
+        fold: [load_or_train(method, fold, arguments, progress) for method in METHODS] for fold in (1, 2)
+    }
+    held_out = [(fold, entry) for fold in locators for entry in fold_of(entries, fold, 2)]
+    scores = defaultdict(lambda: defaultdict(list))
+    for done, (fold, entry) in enumerate(held_out, 1):
+        stresses = STRESSES if done % arguments.every == 0 else {}
+        for (method, kind), vertebrae in score_scan(entry, stresses, locators[fold], arguments.seed).items():
+            for group in {kind, PLAIN if kind == PLAIN else STRESSED}:
+                scores[method, group][entry.patient] += vertebrae
         progress("Scoring", done, len(entries))
     return scores
 
@@ -117,6 +131,7 @@ def main():
         "--models", type=Path, default=Path("folds"), help="keeps the models for the next run"
     )
     parser.add_argument("--effort", type=float, default=1.0)
+    parser.add_argument("--every", type=int, default=1, help="simulate the stresses in every Nth scan")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--threads", type=int, default=available_cores())
     with showing_progress() as progress:
@@ -143,6 +158,15 @@ def main():
         )
         for kind in (PLAIN, *STRESSES, STRESSED)
     ]
+    weighted = (whole_spine_rate([v for each in scores[m, PLAIN].values() for v in each]) for m in METHODS)
+    rows.insert(
+        1,
+        (
+            f"{PLAIN}, whole-spine rate",
+            *(f"{rate:.1%}" if rate is not None else "-" for rate in weighted),
+            "",
+        ),
+    )
     print(table(header, rows))
 
 

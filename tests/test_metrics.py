@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from spinemark.core.anatomy import LUMBAR
 from spinemark.core.labels import LabelledVertebra, Labels
 from spinemark.core.spine import Spine, Status, Vertebra
-from spinemark.metrics import Verdict, figures, score
+from spinemark.metrics import Verdict, VertebraScore, figures, score, whole_spine_rate
 
 RIGHT, MISNAMED, UNKNOWN = Verdict.RIGHT, Verdict.MISNAMED, Verdict.UNKNOWN
 
@@ -94,3 +94,11 @@ def test_agrees_with_the_paper_s_sentence(truth, guess):
 
     result = score(predicted(*guess.items()), labelled(**truth))
     assert {v.level: v.identified for v in result.vertebrae} == {name: identified(name) for name in truth}
+
+
+@pytest.mark.parametrize("necks", [1, 50])
+def test_the_whole_spine_rate_does_not_depend_on_how_many_scans_show_a_region(necks):
+    identified = [("C3", True)] * necks + [("T4", True), ("T13", False), ("L6", False), ("S1", True)]
+    scores = [VertebraScore(level, is_identified, None, None) for level, is_identified in identified]
+    assert whole_spine_rate(scores) == pytest.approx((7 + 12 / 2 + 2) / 26)
+    assert whole_spine_rate(scores[:-1]) is None

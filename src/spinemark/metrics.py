@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import itertools
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
 import numpy as np
 
-from spinemark.core.anatomy import are_neighbours
+from spinemark.core.anatomy import REGULAR_LEVELS, are_neighbours, region
 from spinemark.core.labels import Labels
 from spinemark.core.spine import Spine, Status, Vertebra
 from spinemark.geometry.matching import BodyRegions, nearest
@@ -157,6 +158,21 @@ def vertebra_figures(scores: Sequence[VertebraScore]) -> dict[str, float | None]
         "mean_mm": float(np.mean(errors)) if errors else None,
         "std_mm": float(np.std(errors)) if errors else None,
     }
+
+
+def whole_spine_rate(scores: Sequence[VertebraScore]) -> float | None:
+    """The identification rate with each region weighted by its number of vertebrae in a whole spine.
+
+    Unlike the pooled rate, it does not depend on which regions the scans happen to show most. It is None
+    unless every region is labelled.
+    """
+    weighted_sum = 0.0
+    for name, count in Counter(map(region, REGULAR_LEVELS)).items():
+        identified = [vertebra.identified for vertebra in scores if region(vertebra.level) == name]
+        if not identified:
+            return None
+        weighted_sum += count * sum(identified) / len(identified)
+    return weighted_sum / len(REGULAR_LEVELS)
 
 
 def figures(scores: Sequence[ScanScore]) -> dict[str, float | None]:

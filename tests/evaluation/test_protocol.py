@@ -4,7 +4,8 @@ import json
 import pytest
 
 from spinemark.errors import OutputError, UsageError
-from spinemark.evaluation import evaluate
+from spinemark.evaluation import evaluate, folds
+from spinemark.training import corpus
 from spinemark.training.fitting import train
 from tests.support.beads import bead_manifest, bead_scan, save_labels
 
@@ -89,3 +90,12 @@ def test_two_folds_share_no_patient_and_open_no_test_row(tmp_path, beads, seed):
     assert [scan["case"] for scan in summary["scans"]] == second + first
     with pytest.raises(UsageError, match="test"):
         evaluate(manifest, method="beads", two_fold=True, split="test")
+
+
+@pytest.mark.parametrize("learns_from_diseases", [True, False])
+def test_two_folds_get_bone_masks_as_train_does(tmp_path, monkeypatch, learns_from_diseases):
+    masked = []
+    monkeypatch.setattr(folds, "LEARN_FROM_DISEASES", ("beads",) if learns_from_diseases else ())
+    monkeypatch.setattr(corpus, "with_bone_masks", lambda case: masked.append(case.name) or case)
+    evaluate(bead_manifest(tmp_path), method="beads", two_fold=True)
+    assert sorted(masked) == [f"case{n}" for n in range(4) if learns_from_diseases]

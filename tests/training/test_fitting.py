@@ -195,6 +195,24 @@ def test_cross_validation_models_add_their_held_out_patients(beads, tmp_path):
     assert ["--leave-out 2/2" in commands[2], "--twin 1.npz --twin 2.npz" in commands[3]] == [True, True]
 
 
+def test_a_model_of_all_patients_is_calibrated_and_scored_by_cross_validation(beads, tmp_path):
+    manifest = bead_manifest(tmp_path, ("test", *["valid"] * 3, *["train"] * 7))
+    (tmp_path / "case0.nii").unlink()
+    train("beads", manifest, tmp_path / "m.npz", with_valid=True)
+    twins = [tmp_path / "1.npz", tmp_path / "2.npz"]
+    for fold, twin in enumerate(twins, 1):
+        train("beads", manifest, twin, with_valid=True, leave_out=f"{fold}/2")
+    assert sorted(beads.fitted[1] + beads.fitted[2]) == sorted(beads.fitted[0])
+    assert set(beads.fitted[0]) == {f"case{n}" for n in range(1, 11)}
+    with pytest.raises(UsageError, match="--twin"):
+        calibrate_file(tmp_path / "m.npz", manifest)
+    model = calibrate_file(tmp_path / "m.npz", manifest, twins=twins, effort=0.001)
+    assert model.calibration
+    assert "--with-valid" in model.card["commands"][0]
+    assert model.card["figures"][0]["scans"] == 10
+    assert "scored by a cross-validation model" in (tmp_path / "m.md").read_text()
+
+
 @pytest.mark.parametrize("as_type", [str, Path])
 def test_a_single_path_is_one_cross_validation_model(beads, tmp_path, as_type):
     manifest = bead_manifest(tmp_path, (*["valid"] * 8, *["train"] * 4))

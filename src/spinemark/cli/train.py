@@ -12,7 +12,9 @@ from spinemark.methods import trainable_named
 
 
 def train(
-    method: Annotated[str, Argument(metavar="METHOD", help="net, forest, hog, outline or segment.")],
+    method: Annotated[
+        str, Argument(metavar="METHOD", help="net, forest, regression, hog, outline or segment.")
+    ],
     manifest: options.Manifest,
     output: Annotated[Path, Option("-o", "--output", metavar="MODEL", help="The model file to write.")],
     modality: options.RowModality = None,
@@ -24,6 +26,9 @@ def train(
     start_from: Annotated[
         Path | None, Option("--start-from", metavar="PATH", help="Start from the network in this model file.")
     ] = None,
+    with_valid: Annotated[
+        bool, Option("--with-valid", help="Train on the valid rows too. Calibrate with --twin then.")
+    ] = False,
     leave_out: Annotated[
         str | None,
         Option("--leave-out", metavar="K/N", help="Leave out fold K of N, to make a cross-validation model."),
@@ -39,8 +44,8 @@ def train(
 ) -> None:
     """Train a model on your own labelled scans.
 
-    Where the manifest has splits, only its train rows are opened. If the run is stopped, the same command
-    goes on from the last checkpoint, where the method keeps them.
+    Where the manifest has splits, only its train rows are opened by default, and never its test rows. If the
+    run is stopped, the same command goes on from the last checkpoint, where the method keeps them.
     """
     from spinemark.training import card, fitting
 
@@ -56,15 +61,17 @@ def train(
             threads=threads,
             fine_tune=fine_tune,
             start_from=start_from,
+            with_valid=with_valid,
             leave_out=leave_out,
             repaint=repaint,
             credit=credit or (),
             progress=progress,
         )
     console.say(f"Wrote {output} and its card, {card.card_path(output)}.")
-    if not trainable_named(model.method).chained:
+    if leave_out or not trainable_named(model.method).chained:
         return
-    next_step = shlex.join(["spinemark", "calibrate", str(output), str(manifest)])
+    twins = ["--twin", "FOLD-1.npz", "--twin", "FOLD-2.npz"] if with_valid else []
+    next_step = shlex.join(["spinemark", "calibrate", str(output), str(manifest), *twins])
     console.say(f"A model says ok only once it is calibrated, on patients that it has not seen: {next_step}")
 
 
@@ -87,7 +94,8 @@ def calibrate(
 ) -> None:
     """Calibrate a model's probabilities, so that it can give the status ok.
 
-    This needs patients that the model was not trained on, and refuses others.
+    This needs patients that the model was not trained on, and refuses others. For a model that was trained
+    on all of them, give cross-validation models with --twin.
     """
     from spinemark.training import card, holdout, markdown
 

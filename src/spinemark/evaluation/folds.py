@@ -8,6 +8,7 @@ from spinemark.networks.roles import FitOptions
 from spinemark.pipeline.locator import Locator
 from spinemark.reading.manifest import Entry
 from spinemark.training.corpus import Corpus, fold_of
+from spinemark.training.fitting import LEARN_FROM_DISEASES
 
 
 def halves(entries: Sequence[Entry], seed: int) -> tuple[list[Entry], list[Entry]]:
@@ -27,6 +28,8 @@ def train_each_fold(
     Yields:
         A locator with the trained model, and the held-out rows to score it on.
     """
+    bone_masks = (method_named(method).trained_as or method) in LEARN_FROM_DISEASES
     for held_out, training in (folds, folds[::-1]):
-        model = method_named(method).fit(Corpus(training, modality, options.progress), options)
+        corpus = Corpus(training, modality, options.progress, bone_masks=bone_masks)
+        model = method_named(method).fit(corpus, options)
         yield Locator(method, model, options.threads, segment=False), held_out

@@ -187,8 +187,17 @@ def _figures(figures: Mapping[str, Any], calibrated: bool) -> Iterator[str]:
             )
         ],
     )
-    if calibrated:
+    if (whole_spine_rate := figures.get("whole_spine_rate")) is not None:
         yield (
-            "The model was not trained on these patients, but it was calibrated on them: "
-            "the last two columns are not out of sample."
+            "With each region weighted by its number of vertebrae in a whole spine, "
+            f"{whole_spine_rate:.1%} are identified."
         )
+    if figures.get("cross_validated"):
+        yield (
+            "This model was trained on all these patients. Each was scored by a cross-validation model, "
+            "which was trained in the same way without that patient's fold."
+        )
+    else:
+        yield "The model was not trained on these patients."
+    if calibrated:
+        yield "The calibration was fitted to them, so the last two columns are not out of sample."

@@ -38,6 +38,7 @@ def train(
     threads: int | None = None,
     fine_tune: bool = False,
     start_from: str | Path | None = None,
+    with_valid: bool = False,
     leave_out: str | None = None,
     repaint: str | Path | None = None,
     credit: str | Sequence[str] = (),
@@ -59,6 +60,7 @@ def train(
         threads: The number of CPU threads. By default all available cores.
         fine_tune: Start a network from the shipped weights.
         start_from: Start a network from this model file.
+        with_valid: Train on the `valid` rows too. `calibrate_file` then needs cross-validation models.
         leave_out: A fold of the patients to leave out, such as "1/3" for the first of three. This makes a
             cross-validation model for `calibrate_file`.
         repaint: A manifest of CT scans, from which MR is simulated for an MR network to train on as well.
@@ -89,7 +91,8 @@ def train(
     wanted = training_modality(method, modality or (parent.modality if parent else None))
     if parent and parent.modality is not wanted:
         raise UsageError(f"{start_from} is a model for {parent.modality}, not {wanted}.")
-    entries = in_split(read_rows(manifest, scheme), None, "train")
+    rows = read_rows(manifest, scheme)
+    entries = in_split(rows, None, "train") + (in_split(rows, "valid") if with_valid else [])
     if fold:
         left_out = fold_of(entries, *fold)
         entries = [entry for entry in entries if entry not in left_out]
@@ -113,6 +116,7 @@ def train(
         "--effort": f"{effort:g}",
         "--fine-tune": fine_tune,
         "--start-from": start_from and Path(start_from).name,
+        "--with-valid": with_valid,
         "--leave-out": leave_out,
         "--repaint": repaint and Path(repaint),
         "--threads": threads,

@@ -50,7 +50,8 @@ def calibrate_file(
     """Calibrate a model file, so that the model can say `ok`, and add its figures to its card.
 
     Patients that the model was trained on are left out, with a warning. A method that never says `ok` only
-    gets the figures.
+    gets the figures. If the model was trained on all the patients, its calibration and its figures come from
+    the cross-validation models alone.
 
     Args:
         path: The model file.
@@ -58,7 +59,7 @@ def calibrate_file(
         output: The model file to write. By default `path` is replaced.
         split: The split to calibrate on. By default `valid`, or all rows if there are no splits.
         twins: One or more files of cross-validation models, which `train` makes with `leave_out`. Each adds
-            the `train` rows that it left out to the calibration data.
+            the model's training patients that it left out to the calibration data.
         scheme: The masks' numbering scheme, for the rows that name none.
         seed: Seeds the simulated views.
         effort: Scales the number of simulated views.
@@ -68,8 +69,8 @@ def calibrate_file(
         The model as it was written.
 
     Raises:
-        UsageError: The model needs no calibration or was trained on all these patients, or a file in `twins`
-            is not a cross-validation model of it.
+        UsageError: The model needs no calibration or was trained on all these patients and has no `twins`,
+            or a file in `twins` is not a cross-validation model of it.
         ModelError: A model file is invalid, or there are too few patients.
         OutputError: The output cannot be written.
         SpinemarkError: The manifest or one of its rows cannot be read.
@@ -92,29 +93,36 @@ def calibrate_file(
     corpus = Corpus(entries, model.modality, progress, bone_masks=bone_masks)
     trained_on = _training_patients(model, corpus, rows)
     cases = _cases_without(trained_on, corpus)
-    if not cases:
+    if not cases and not twins:
         raise UsageError(
             f"The model was trained on {len(trained_on)} of these patients, such as {min(trained_on)}. "
-            "Calibrated on them, it would be overconfident: use a split that it has not seen."
+            "Calibrated on them, it would be overconfident: use a split that it has not seen, "
+            "or cross-validation models with --twin."
         )
-    if trained_on:
+    if trained_on and not twins:
         logger.warning(
             "Left out, since the model was trained on their scans: %s.", ", ".join(sorted(trained_on))
         )
-    training_corpus = (
-        Corpus(in_split(rows, "train"), model.modality, progress, bone_masks=bone_masks) if twins else None
-    )
-    folds = [
-        _load_cross_validation_model(Path(twin), model, training_corpus) for twin in twins if training_corpus
-    ]
+    folds = []
+    if twins:
+        training_rows = [
+            row for row in rows if row.split == "train" or (row in entries and row.patient in trained_on)
+        ]
+        training = Corpus(training_rows or entries, model.modality, progress, bone_masks=bone_masks)
+        folds = [_load_cross_validation_model(Path(twin), model, training) for twin in twins]
     if method_named(model.method).chained:
         model = calibration.calibrate(model, cases, twins=folds, seed=seed, effort=effort, progress=progress)
-    locator, scores = Locator(model=model, segment=False), []
-    for case in cases:
-        scores.append(metrics.score(locator.locate(case.scan), case.labels))
-        progress("Scoring", len(scores), len(cases))
 
     split_name = entries[0].split
+    if cases:
+        scored_on = f"the {split_name} split" if split_name else manifest.name
+        figures = {"on": scored_on, **_figures([(model, cases)], progress)}
+    else:
+        calibrated_folds = [
+            (replace(twin, calibration=model.calibration), held_out) for twin, held_out in folds
+        ]
+        scored_on = f"the held-out patients of {len(folds)} cross-validation model(s)"
+        figures = {"on": scored_on, "cross_validated": True, **_figures(calibrated_folds, progress)}
     options = {"--split": split_name, "--scheme": scheme, "--seed": seed, "--effort": f"{effort:g}"}
     file_options = {"--twin": [Path(twin).name for twin in twins], "-o": output and target.name}
     command = command_line(["calibrate", path.name], manifest, options | file_options)
@@ -122,11 +130,21 @@ def calibrate_file(
     card = {
         **model.card,
         "commands": list(dict.fromkeys([*model.card.get("commands", ()), *fold_commands, command])),
-        "figures": [
-            {"on": f"the {split_name} split" if split_name else manifest.name, **metrics.figures(scores)}
-        ],
+        "figures": [figures],
     }
     return write_model(replace(model, card=card), target)
+
+
+def _figures(held_out: calibration.HeldOutSets, progress: Progress) -> dict[str, float | None]:
+    """Score each model on its cases, and pool the scores."""
+    scores, total = [], sum(len(cases) for _, cases in held_out)
+    for model, cases in held_out:
+        locator = Locator(model=model, segment=False)
+        for case in cases:
+            scores.append(metrics.score(locator.locate(case.scan), case.labels))
+            progress("Scoring", len(scores), total)
+    vertebrae = [vertebra for scan in scores for vertebra in scan.vertebrae]
+    return metrics.figures(scores) | {"whole_spine_rate": metrics.whole_spine_rate(vertebrae)}
 
 
 def _training_patients(model: Model, corpus: Corpus, rows: Sequence[Entry] = ()) -> set[str]:

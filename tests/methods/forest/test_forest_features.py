@@ -35,9 +35,9 @@ def slow_feature(voxels, point, boxes):
 def feature_table(voxels, points, pool):
     integral = IntegralVolume.from_voxels(voxels, features.required_margin(pool))
     table = np.empty((len(points), len(pool)), np.uint8)
-    features.fill_feature_table(
-        integral.sums, integral.flat_indices(points), *features.box_lookups(pool, integral), table
-    )
+    boxes, pairs = features.distinct_boxes(pool)
+    lookups = features.box_lookups(boxes, integral)
+    features.fill_feature_table(integral.sums, integral.flat_indices(points), *lookups, pairs, table)
     return table
 
 
@@ -85,16 +85,18 @@ def test_a_warped_pool_reads_inside_its_margin(seed):
     integral = IntegralVolume.from_voxels(
         np.zeros((1, 1, 1)), feature_pool.warped_margin(features.required_margin(pool))
     )
-    lookups = features.box_lookups(feature_pool.warp_pool(pool, rng, mirrored=True)[0], integral)
-    corners = integral.flat_indices(np.zeros(3, int)) + lookups.corners.reshape(-1, 8)
+    lookups = features.box_lookups(
+        feature_pool.warp_boxes(pool.reshape(-1, 2, 3), rng, mirrored=True)[0], integral
+    )
+    corners = integral.flat_indices(np.zeros(3, int)) + lookups.corners
     # A box that left the margin would wrap around to another row, and its corners would be out of order.
     at = np.array(np.unravel_index(corners, (2 * integral.margin + 2,) * 3))
     assert (at[..., 0] <= at[..., -1]).all()
 
 
 def test_half_the_warps_mirror_left_and_right():
-    rng, pool = np.random.default_rng(0), np.array([[[[10, 10, 10], [2, 2, 2]]] * 2], np.float16)
-    signs = np.sign([feature_pool.warp_pool(pool, rng, mirrored=True)[0][0, 0, 0] for _ in range(100)])
+    rng, boxes = np.random.default_rng(0), np.array([[[10, 10, 10], [2, 2, 2]]], np.float16)
+    signs = np.sign([feature_pool.warp_boxes(boxes, rng, mirrored=True)[0][0, 0] for _ in range(100)])
     assert abs(signs[:, 0].mean()) < 0.3
     assert (signs[:, 1:] == 1).all()
 
@@ -109,7 +111,7 @@ def test_the_posterior_is_the_mean_of_the_leaves_reached(seed, threads, depth):
     classes = rng.choice(np.uint8([0, 7, 25, BACKGROUND]), len(points))
     parameters = replace(SMALL, depth=depth)
     trees = [
-        ClassificationLearner(parameters).grow(*pair, classes, rng)
+        ClassificationLearner(parameters, np.ones(BACKGROUND)).grow(*pair, classes, rng)
         for pair in zip(pools, tables, strict=True)
     ]
 

@@ -9,9 +9,11 @@ from spinemark.core.labels import Labels
 from spinemark.core.scan import Scan
 from spinemark.errors import ModelError, UsageError
 from spinemark.methods.forest.detector import ForestDetector
-from spinemark.methods.forest.parameters import FORESTS
+from spinemark.methods.forest.parameters import CLASSES, FORESTS
 from spinemark.methods.forest.training import fitting
+from spinemark.methods.forest.training.balance import level_weights
 from spinemark.methods.forest.training.classification import ClassificationLearner
+from spinemark.methods.forest.training.dense_labels import hard_labels
 from spinemark.methods.forest.training.sampling import TrainingVolume
 from spinemark.methods.forest.trees import Forest
 from spinemark.metrics import score
@@ -78,10 +80,33 @@ def test_no_point_is_drawn_beyond_incomplete_labels(case):
     labels = Labels(case.labels.vertebrae[2:], complete=False)
     volume = TrainingVolume(replace(case, labels=labels), margin=1)
     points = volume.grid.to_lps(
-        ClassificationLearner(FORESTS["levels"]).sample_voxels(volume, 2000, np.random.default_rng(0))
+        ClassificationLearner(FORESTS["levels"], np.ones(26)).sample_voxels(
+            volume, 2000, np.random.default_rng(0)
+        )
     )
     assert len(points) == 2000
     assert np.linalg.norm(points - case.labels.centers_lps[1], axis=1).min() > 12
+
+
+def test_each_level_gets_the_same_share_of_the_points_however_many_scans_show_it(case):
+    upper_half = replace(case, labels=Labels(case.labels.vertebrae[:2]))
+    cases = [case, upper_half, upper_half]
+    summary = fitting.check_cases(cases, FitOptions())
+    learner = ClassificationLearner(FORESTS["levels"], summary.level_weights)
+    points_by_level = np.zeros(CLASSES)
+    for each, weight in zip(cases, summary.case_weights, strict=True):
+        volume = TrainingVolume(each, margin=1)
+        voxels = learner.sample_voxels(volume, round(1000 * weight), np.random.default_rng(0))
+        classes = hard_labels(volume.grid.to_lps(voxels), each.labels, FORESTS["levels"])
+        points_by_level += np.bincount(classes, minlength=CLASSES)
+    points = points_by_level[case.labels.classes]
+    # Unbalanced, the upper two would get three quarters.
+    assert points[:2].sum() / points.sum() == pytest.approx(0.5, abs=0.05)
+
+
+def test_a_level_of_one_patient_does_not_take_over_training():
+    weights = level_weights([np.array([3, 4])] * 50 + [np.array([25])])
+    assert weights[[3, 4, 25]].tolist() == pytest.approx([1, 1, 3])
 
 
 def test_effort_scales_the_work_but_not_the_memory():

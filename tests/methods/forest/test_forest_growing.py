@@ -20,7 +20,7 @@ def slow_gain(classes, first):
 def grow_from(table, classes, **parameters):
     parameters = Parameters(node_features=table.shape[1], **parameters)
     pool = np.zeros((table.shape[1], 2, 2, 3))
-    return ClassificationLearner(parameters).grow(
+    return ClassificationLearner(parameters, np.ones(BACKGROUND)).grow(
         pool, table, classes.astype(np.uint8), np.random.default_rng(0)
     )
 
@@ -91,9 +91,10 @@ def test_growth_stops_at_the_limits_and_leaves_hold_their_points(seed, depth):
     np.testing.assert_allclose(stored, leaves, atol=0.51 / PROBABILITY_SCALE)
 
 
-def test_a_tree_finds_the_feature_that_tells_the_classes_apart():
+@pytest.mark.parametrize("points", [300, 1999, 2000, 9000])
+def test_a_tree_finds_the_feature_that_tells_the_classes_apart(points):
     rng = np.random.default_rng(0)
-    table, classes = rng.integers(256, size=(300, 20), dtype=np.uint8), rng.integers(2, size=300)
+    table, classes = rng.integers(256, size=(points, 20), dtype=np.uint8), rng.integers(2, size=points)
     table[:, 13] = 100 * classes
     assert grow_from(table, classes).tests.tolist() == [13, LEAF, LEAF]
 

@@ -7,7 +7,7 @@ import pytest
 from scipy.ndimage import gaussian_filter
 
 from spinemark import Locator
-from spinemark.cases import load_case
+from spinemark.cases import load_case, views
 from spinemark.cases.phantom import ct_phantom
 from spinemark.core.scan import Modality, Scan
 from spinemark.core.spine import Status
@@ -50,6 +50,15 @@ def test_no_spine_is_found_where_there_is_none(locators, name):
         assert spine.status is Status.NO_SPINE
 
 
+@pytest.mark.parametrize("name", ["lidc-idri-0002", "hcc-005"])
+def test_the_baseline_finds_a_spine_in_a_prone_or_rotated_patient(locators, data, name):
+    case = load_case(next(row for row in read_manifest(data / "ct.csv") if row.case == name))
+    lowest_four = views.shortened(case, len(case.labels.vertebrae) - 4, 4)
+    for view, degrees in ((case, 180), (lowest_four, 60)):
+        rotated = views.transformed(view, views.rotation((0, 0, degrees)))
+        assert len(locators["regression"].detect(rotated.scan)) > 0
+
+
 @pytest.mark.parametrize("method", ["forest-paper", "regression"])
 def test_the_papers_two_methods_never_say_ok(locators, scan, method):
     spine = locators[method].locate(scan)
@@ -81,13 +90,24 @@ def test_threads_and_axis_order_change_nothing(locators, scan, method):
     np.testing.assert_allclose(first.level_evidence, second.level_evidence, atol=1e-6)
 
 
+def test_a_model_that_states_no_score_at_even_odds_keeps_that_of_its_release(locators, scan):
+    model = locators["forest"].model_for(Modality.CT)
+    settings = {name: value for name, value in model.settings.items() if name != "score_at_even_odds"}
+    unstated, as_released, shipped = (
+        Locator("forest", replace(model, settings=each), threads=1).detect(scan).presence
+        for each in (settings, settings | {"score_at_even_odds": 0.19}, model.settings)
+    )
+    np.testing.assert_array_equal(unstated, as_released)
+    assert unstated.sum() < shipped.sum()
+
+
 @pytest.mark.parametrize(
     ("method", "min_rate", "max_median_mm"),
-    [("forest", 0.88, 3), ("forest-paper", 0.7, 8.8), ("regression", 0.7, 4)],
+    [("forest", 0.93, 3), ("forest-paper", 0.85, 7), ("regression", 0.85, 4)],
 )
-def test_accuracy_on_the_valid_split_does_not_regress(locators, data, method, min_rate, max_median_mm):
-    rows = [row for row in read_manifest(data / "ct.csv") if row.split == "valid"]
-    cases = map(load_case, rows)
+def test_the_shipped_models_still_name_their_own_scans(locators, data, method, min_rate, max_median_mm):
+    """They were trained on every scan, so this guards only the code. Their cards give their accuracy."""
+    cases = map(load_case, read_manifest(data / "ct.csv")[::20])
     found = figures([score(locators[method].locate(case.scan), case.labels) for case in cases])
     assert found["identification_rate"] >= min_rate
     assert found["median_mm"] <= max_median_mm

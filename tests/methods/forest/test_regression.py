@@ -9,6 +9,7 @@ from spinemark.core.anatomy import REGULAR_LEVELS
 from spinemark.core.labels import Labels
 from spinemark.errors import ModelError, UsageError
 from spinemark.methods.forest.regression.detector import RegressionDetector
+from spinemark.methods.forest.regression.refinement import cross_correlation
 from spinemark.methods.forest.regression.training import fitting
 from spinemark.methods.forest.regression.training.extrapolation import extrapolate_centers
 from spinemark.methods.forest.regression.training.shape_appearance import fit_shape_appearance
@@ -50,6 +51,22 @@ def test_the_hidden_markov_model_moves_displaced_predictions_to_the_vertebral_bo
     votes += np.random.default_rng(seed).choice([-8, 8], votes.shape)
     centers, _ = fit_shape_appearance([case]).refine(case.scan, range(classes[0], classes[-1] + 1), votes)
     assert np.linalg.norm(centers - case.labels.centers_lps, axis=1).max() < 4
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_correlation_is_pearsons_under_the_window(seed):
+    rng = np.random.default_rng(seed)
+    template = rng.normal(3, 1, rng.integers(2, 6, 3))
+    # So strong a contrast leaves the noise floor no part.
+    patch = rng.normal(0, 1e5, template.shape + rng.integers(0, 4, 3)).astype(np.float32)
+    profiles = [rng.dirichlet([5] * length) for length in template.shape]
+    window = np.einsum("i,j,k->ijk", *profiles).ravel()
+    blocks = np.lib.stride_tricks.sliding_window_view(patch, template.shape)
+    expected = np.empty(blocks.shape[:3])
+    for index in np.ndindex(expected.shape):
+        covariance = np.cov(blocks[index].ravel(), template.ravel(), aweights=window)
+        expected[index] = covariance[0, 1] / np.sqrt(covariance.diagonal().prod())
+    np.testing.assert_allclose(cross_correlation(patch, template, profiles), expected, atol=1e-4)
 
 
 def test_a_scan_without_labels_is_skipped_on_any_number_of_threads(case):

@@ -18,8 +18,6 @@ _KERNEL_WIDTH_PER_GAP = 0.19
 """The square root of the mean shift bandwidth, as a fraction of the distance between neighbouring levels."""
 _SUPPRESSION_RADIUS_PER_GAP = 0.4
 """A mode suppresses weaker ones within this fraction of the same distance."""
-_SCORE_AT_EVEN_ODDS = 0.19
-"""The score at which a candidate is as likely to be a vertebra as not."""
 _LOG_ODDS_PER_LOG_SCORE = 5.5
 _LEVEL_FOREST_WEIGHT = 0.3
 """The level forest's weight in a candidate's score. It detects the sacrum better than the body forest."""
@@ -32,13 +30,16 @@ _NEIGHBOURHOOD_MM = np.array(list(itertools.product((-8, -4, 0, 4, 8), (-8, -4, 
 """The offsets from a centre over which the level posterior is averaged."""
 
 
-def find_bodies(evaluator: ForestEvaluator, body_forest: Forest, level_forest: Forest) -> Candidates:
+def find_bodies(
+    evaluator: ForestEvaluator, body_forest: Forest, level_forest: Forest, score_at_even_odds: float
+) -> Candidates:
     """Find the most likely vertebral bodies.
 
     Args:
         evaluator: The scan, prepared for the trees of both forests.
         body_forest: The two-class forest, which localises the centres.
         level_forest: The paper's forest, which classifies levels.
+        score_at_even_odds: The score at which a candidate is as likely to be a vertebra as not.
 
     Returns:
         At most `MAX_CANDIDATES` candidates, superior to inferior.
@@ -67,7 +68,7 @@ def find_bodies(evaluator: ForestEvaluator, body_forest: Forest, level_forest: F
     # The score is a weighted geometric mean of the two forests' probabilities of any vertebra.
     level_scores = level_posterior.sum(axis=1) + _PROBABILITY_FLOOR
     scores = body_scores[kept] ** (1 - _LEVEL_FOREST_WEIGHT) * level_scores**_LEVEL_FOREST_WEIGHT
-    log_odds = _LOG_ODDS_PER_LOG_SCORE * np.log(scores / _SCORE_AT_EVEN_ODDS)
+    log_odds = _LOG_ODDS_PER_LOG_SCORE * np.log(scores / score_at_even_odds)
     return Candidates(
         centers_lps=modes[kept],
         presence=np.clip(log_odds, -CERTAIN, CERTAIN),

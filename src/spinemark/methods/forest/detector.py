@@ -16,6 +16,8 @@ from spinemark.networks.model_file import Model
 
 _MIN_MEAN_PROBABILITY = 0.05
 """The best estimate needs this. ρ is relative to that estimate, so alone it finds a spine in any image."""
+_UNSTATED_SCORE_AT_EVEN_ODDS = 0.19
+"""Model files from before 0.3.0 do not state theirs. They were calibrated with this one."""
 
 
 class ForestDetector:
@@ -24,13 +26,17 @@ class ForestDetector:
     def __init__(self, model: Model, threads: int) -> None:
         self._body_forest = Forest.from_model(model, "bodies")
         self._level_forest = Forest.from_model(model, "levels")
+        with reporting_damaged_model():
+            self._score_at_even_odds = float(
+                model.settings.get("score_at_even_odds", _UNSTATED_SCORE_AT_EVEN_ODDS)
+            )
         self._threads = threads
 
     def detect(self, scan: Scan) -> Candidates:
         """Return the candidates in a CT, with presence and level evidence."""
         trees = [*self._body_forest.trees, *self._level_forest.trees]
         evaluator = ForestEvaluator(upright(scan, SPACING_MM), trees, self._threads)
-        return find_bodies(evaluator, self._body_forest, self._level_forest)
+        return find_bodies(evaluator, self._body_forest, self._level_forest, self._score_at_even_odds)
 
 
 class PaperDetector:

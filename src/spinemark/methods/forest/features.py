@@ -8,6 +8,7 @@ box has sides of 0.
 from __future__ import annotations
 
 import itertools
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -28,12 +29,12 @@ BINS = np.rint(127.5 * (1 + _companded / _companded[-1])).astype(np.uint8)
 
 
 class BoxLookups(NamedTuple):
-    """A feature pool, prepared for one integral volume."""
+    """Boxes, prepared for one integral volume. Those of a pool are in pairs: 2n and 2n + 1 make feature n."""
 
     corners: np.ndarray
-    """(features, 16) offsets into the sums: the eight corners of each box."""
+    """(boxes, 8) the offsets of each box's corners into the sums."""
     weights: np.ndarray
-    """(features, 2) the factor of each box's sum: its sign, over its number of voxels."""
+    """(boxes,) the factor that turns each box's sum into its mean. It is 0 for a box with sides of 0."""
 
 
 def required_margin(pool: np.ndarray) -> int:
@@ -44,62 +45,82 @@ def required_margin(pool: np.ndarray) -> int:
     return int(extents.max()) + 1
 
 
-def box_lookups(pool: np.ndarray, integral: IntegralVolume, gain: float = 1.0) -> BoxLookups:
-    """Turn a pool's boxes into lookups. A box holds the voxels whose centres lie inside it.
+def box_lookups(boxes: np.ndarray, integral: IntegralVolume, gain: float = 1.0) -> BoxLookups:
+    """Turn boxes into lookups. A box holds the voxels whose centres lie inside it.
 
     Args:
-        pool: The features (features, 2, 2, 3).
+        boxes: Their offsets and sides (..., 2, 3), such as a pool.
         integral: The volume that they will be evaluated on.
-        gain: A factor on every feature, for contrast augmentation. `BINS` covers gains up to 1.5.
+        gain: A factor on every mean, for contrast augmentation. `BINS` covers gains up to 1.5.
     """
-    offsets, sides = pool[:, :, 0].astype(float), pool[:, :, 1].astype(float)
-    first_voxels = np.ceil(offsets - sides / 2).astype(int)
-    lengths = np.floor(offsets + sides / 2).astype(int) + 1 - first_voxels
-    first_corners = first_voxels @ integral.strides
-    corners = first_corners[..., None] + (lengths * integral.strides) @ _UNIT_CUBE_CORNERS.T
-    has_box = sides[..., 0] > 0
-    weights = has_box * [gain, -gain] / np.maximum(lengths.prod(axis=-1), 1)
-    return BoxLookups(corners.reshape(-1, 16).astype(np.int32), weights.astype(np.float32))
+    return BoxLookups(*_corners_and_weights(boxes.reshape(-1, 2, 3).astype(float), integral.strides, gain))
 
 
 @kernel
-def _box_sum(sums: np.ndarray, index: int, corners: np.ndarray, feature: int, first: int) -> np.float32:
-    """Sum a box by inclusion and exclusion of its corners, which start at column `first`."""
+def _corners_and_weights(
+    boxes: np.ndarray, strides: np.ndarray, gain: float
+) -> tuple[np.ndarray, np.ndarray]:
+    corners, weights = np.zeros((len(boxes), 8), np.int32), np.empty(len(boxes), np.float32)
+    for box in range(len(boxes)):
+        voxels = 1
+        for axis in range(3):
+            offset, side = boxes[box, 0, axis], boxes[box, 1, axis]
+            start, stop = math.ceil(offset - side / 2), math.floor(offset + side / 2) + 1
+            voxels *= stop - start
+            for corner in range(8):
+                corners[box, corner] += strides[axis] * (stop if _UNIT_CUBE_CORNERS[corner, axis] else start)
+        weights[box] = gain / max(voxels, 1) if boxes[box, 1, 0] > 0 else 0
+    return corners, weights
+
+
+@kernel
+def _box_mean(sums: np.ndarray, index: int, corners: np.ndarray, weights: np.ndarray, box: int) -> np.float32:
+    """Return a box's mean at one point, by inclusion and exclusion of its corners."""
     total = 0
     for corner, sign in enumerate((-1, 1, 1, -1, 1, -1, -1, 1)):
         # An unsigned index spares Numba's check for negative ones.
-        total += sign * sums[np.uint64(index + corners[feature, first + corner])]
-    return np.float32(np.int32(total))
+        total += sign * sums[np.uint64(index + corners[np.uint64(box), corner])]
+    return weights[np.uint64(box)] * np.float32(np.int32(total))
 
 
 @kernel
-def _feature_value(
-    sums: np.ndarray, index: int, corners: np.ndarray, weights: np.ndarray, feature: int
-) -> int:
-    """Return one feature at one point, quantised to a byte."""
-    value = weights[feature, 0] * _box_sum(sums, index, corners, feature, 0)
-    value += weights[feature, 1] * _box_sum(sums, index, corners, feature, 8)
-    return BINS[np.uint64(value + np.float32(_MAX_FEATURE_HU + 0.5))]
+def _quantised(feature_hu: np.float32) -> int:
+    return BINS[np.uint64(np.int32(feature_hu + np.float32(_MAX_FEATURE_HU + 0.5)))]
+
+
+def distinct_boxes(pool: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return a pool's boxes (boxes, 2, 3), each once, and each feature's two (features, 2) among them."""
+    boxes, pairs = np.unique(pool.reshape(-1, 2, 3), axis=0, return_inverse=True)
+    return boxes, pairs.reshape(-1, 2).astype(np.uint16)
 
 
 @kernel
 def fill_feature_table(
-    sums: np.ndarray, indices: np.ndarray, corners: np.ndarray, weights: np.ndarray, table: np.ndarray
+    sums: np.ndarray,
+    indices: np.ndarray,
+    corners: np.ndarray,
+    weights: np.ndarray,
+    pairs: np.ndarray,
+    table: np.ndarray,
 ) -> None:
-    """Evaluate every feature at every point.
+    """Evaluate every feature at every point. A box that features share is summed once.
 
     Only training needs this. It is here because kernels that call each other must share a file.
 
     Args:
         sums: `IntegralVolume.sums`.
         indices: The points (points,), from `IntegralVolume.flat_indices`.
-        corners: `BoxLookups.corners`.
-        weights: `BoxLookups.weights`.
+        corners: `BoxLookups.corners` of the pool's `distinct_boxes`.
+        weights: `BoxLookups.weights` of the same.
+        pairs: Each feature's two boxes, from `distinct_boxes`.
         table: The uint8 output (points, features).
     """
+    means = np.empty(len(corners), np.float32)
     for point, index in enumerate(indices):
-        for feature in range(len(corners)):
-            table[point, feature] = _feature_value(sums, index, corners, weights, feature)
+        for box in range(len(corners)):
+            means[box] = _box_mean(sums, index, corners, weights, box)
+        for feature in range(len(pairs)):
+            table[point, feature] = _quantised(means[pairs[feature, 0]] - means[pairs[feature, 1]])
 
 
 @kernel
@@ -132,8 +153,9 @@ def find_leaves(
                 point = active[slot]
                 first_child, test = nodes[reached[point], 0], nodes[reached[point], 1]
                 feature, threshold = test >> 8, test & 255
-                value = _feature_value(sums, indices[point], corners, weights, feature)
-                reached[point] = first_child + (value > threshold)
+                first = _box_mean(sums, indices[point], corners, weights, 2 * feature)
+                second = _box_mean(sums, indices[point], corners, weights, 2 * feature + 1)
+                reached[point] = first_child + (_quantised(first - second) > threshold)
             # Drop the points that have reached a leaf, without a branch.
             remaining = 0
             for slot in range(count):

@@ -66,7 +66,7 @@ FORESTS = {
         mirrored=True,
         box_mm=(3.0, 40.0),
         locality=0.9,
-        tree_points=600_000,
+        tree_points=400_000,
     ),
 }
 """The level forest is the paper's. The body forest only separates vertebral body centres from background."""

@@ -12,8 +12,10 @@ from spinemark.methods.forest.regression.voting import RegressionTree, predict_c
 from spinemark.methods.forest.trees import Forest, reporting_damaged_model
 from spinemark.networks.model_file import Model
 
-_MIN_MEDIAN_CORRELATION = 0.1
-"""Every point votes, so without this test noise would hold a spine. A curved spine reaches 0.15."""
+_MIN_BEST_CORRELATION = 0.2
+"""Every point votes, so noise would hold a spine. Its best level matches its template by up to 0.16."""
+_ANATOMY_SCALE_MM, _MIN_ANATOMY_STD_HU = 20.0, 40.0
+"""A prone or rotated patient may match no better. But averaged over 20 mm, even strong noise is flatter."""
 _MAX_OUTSIDE_MM = 15.0
 """A level that is predicted up to this far outside the image may still be refined into it."""
 
@@ -43,7 +45,11 @@ class RegressionDetector:
         levels = range(near_image[0], near_image[-1] + 1)
         centers_lps, correlations = self._hmm.refine(scan, levels, predicted_lps)
         inside = scan.grid.contains(centers_lps)
-        if not inside.any() or np.median(correlations[inside]) < _MIN_MEDIAN_CORRELATION:
+        if correlations[inside].max(initial=0) < _MIN_BEST_CORRELATION and _is_featureless(volume):
             return Candidates.none()
         presence = CERTAIN / 2 * correlations[inside]
         return Candidates.named(np.array(levels)[inside], centers_lps[inside], presence)
+
+
+def _is_featureless(volume: Scan) -> bool:
+    return bool(coarsened(volume, _ANATOMY_SCALE_MM).voxels.std() < _MIN_ANATOMY_STD_HU)

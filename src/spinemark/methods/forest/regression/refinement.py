@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage, signal
+from scipy import fft, ndimage
 
 from spinemark.core.anatomy import REGULAR_LEVELS
 from spinemark.core.scan import Scan
@@ -78,17 +78,8 @@ class ShapeAppearanceModel:
 
     def _states(self, scan: Scan, level: int, predicted_lps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the peaks (m, 3) of the normalised cross-correlation near a prediction, and their values."""
-        offsets_in_gaps = (_offsets_mm(TEMPLATE_RADII) - _WINDOW_OFFSET_MM) / level_gaps_mm()[level]
-        window = np.exp(-(offsets_in_gaps**2).sum(axis=-1) / (2 * _WINDOW_STD_PER_GAP**2))
-        window /= window.sum()
-        template = self.templates[level] - (self.templates[level] * window).sum()
-        template /= np.sqrt((template**2 * window).sum()) + 1e-9
-
         patch = extract_patch(scan, predicted_lps, TEMPLATE_RADII + _SEARCH_RADII)
-        covariance = _correlate(patch, template * window)
-        variance = np.maximum(_correlate(patch**2, window) - _correlate(patch, window) ** 2, 0)
-        correlation = covariance / np.sqrt(variance + _NOISE_HU**2)
-
+        correlation = cross_correlation(patch, self.templates[level], window_profiles(level))
         peaks = np.flatnonzero(correlation == ndimage.maximum_filter(correlation, 3))
         peaks = peaks[np.argsort(-correlation.ravel()[peaks], kind="stable")[:_PEAKS_PER_LEVEL]]
         # The prediction itself is a state too, for a body that is cut by the image edge or obscured by metal.
@@ -128,5 +119,31 @@ def _offsets_mm(radii: np.ndarray) -> np.ndarray:
     return PATCH_SPACING_MM * (np.moveaxis(np.indices(2 * radii + 1), 0, -1) - radii)
 
 
-def _correlate(patch: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    return signal.correlate(patch, weights.astype(np.float32), "valid", "fft")
+def window_profiles(level: int) -> list[np.ndarray]:
+    """Return a level's Gaussian window along each axis of a template. Each profile sums to 1."""
+    std_mm = _WINDOW_STD_PER_GAP * level_gaps_mm()[level]
+    profiles = [
+        np.exp(-(((PATCH_SPACING_MM * np.arange(-radius, radius + 1) - offset_mm) / std_mm) ** 2) / 2)
+        for radius, offset_mm in zip(TEMPLATE_RADII, _WINDOW_OFFSET_MM, strict=True)
+    ]
+    return [profile / profile.sum() for profile in profiles]
+
+
+def cross_correlation(patch: np.ndarray, template: np.ndarray, profiles: list[np.ndarray]) -> np.ndarray:
+    """Return the normalised cross-correlation under a window, wherever the template fits in the patch."""
+    window = np.einsum("i,j,k->ijk", *profiles)
+    template = template - (template * window).sum()
+    weights = template * window / (np.sqrt((template**2 * window).sum()) + 1e-9)
+    variance = np.maximum(_window_means(patch**2, profiles) - _window_means(patch, profiles) ** 2, 0)
+
+    # A circular correlation needs no padding, since it wraps around only where the template does not fit.
+    shape = [fft.next_fast_len(length, real=True) for length in patch.shape]
+    spectrum = fft.rfftn(patch, shape) * fft.rfftn(weights.astype(np.float32), shape).conj()
+    covariance = fft.irfftn(spectrum, shape)[tuple(map(slice, variance.shape))]
+    return covariance / np.sqrt(variance + _NOISE_HU**2)
+
+
+def _window_means(patch: np.ndarray, profiles: list[np.ndarray]) -> np.ndarray:
+    for axis, profile in enumerate(profiles):
+        patch = np.lib.stride_tricks.sliding_window_view(patch, len(profile), axis) @ profile
+    return patch

@@ -14,15 +14,15 @@ from spinemark.core.scan import Modality, Scan
 from spinemark.core.threads import thread_map
 from spinemark.geometry.resampling import coarsened
 from spinemark.methods.forest import features
-from spinemark.methods.forest.parameters import SPACING_MM
+from spinemark.methods.forest.parameters import SPACING_MM, Parameters
 from spinemark.methods.forest.training.feature_pool import draw_pool
 from spinemark.methods.forest.training.sampling import TrainingVolume, TreeLearner
 from spinemark.methods.forest.trees import TreeStructure
 
 _ORIGINAL_FRACTION = 0.44
 """The fraction of a case's points from the scan as it is. The rest come from noise and augmented copies."""
-_POINTS_PER_AUGMENTATION = 1500
-"""A case gets one augmented copy for so many of its points, up to `_MAX_AUGMENTATIONS`."""
+_POINTS_PER_AUGMENTATION = 2000
+"""A case gets one augmented copy for so many of its points at 2 mm, and more of the cheaper, coarser ones."""
 _MAX_AUGMENTATIONS = 12
 _CROP_MARGIN_MM = 90
 """If the features need no more context, a scan is cropped to the spine, since augmenting is the slow part."""
@@ -53,28 +53,31 @@ def grow_batch(
     """
     settings = [learner.parameters for learner in learners]
     pools = [draw_pool(each, rng) for each in settings]
+    pool_boxes = [features.distinct_boxes(pool) for pool in pools]
     tables = [np.empty((each.tree_points, each.pool_features), np.uint8) for each in settings]
     # Threads fill a table in any order, so each tree's targets are keyed by their first row.
     targets: list[dict[int, np.ndarray]] = [{} for _ in learners]
     margin = max(map(features.required_margin, pools))
-    crop_to_spine = settings[0].context_mm <= _CROP_MARGIN_MM
     case_bounds = np.append(0, np.cumsum(case_fractions))
+    points_per_augmentation = _POINTS_PER_AUGMENTATION * (SPACING_MM / settings[0].spacing_mm) ** 2
     case_rngs, tree_rngs = rng.spawn(len(cases)), rng.spawn(len(learners))
 
     def sample_case(index: int) -> None:
         case_points = case_fractions[index] * settings[0].tree_points
-        augmentations = round(np.clip(case_points / _POINTS_PER_AUGMENTATION, 1, _MAX_AUGMENTATIONS))
+        augmentations = round(np.clip(case_points / points_per_augmentation, 1, _MAX_AUGMENTATIONS))
         # The rows of each variant of the case, as fractions of a table's length.
         bounds = np.interp(
             _variant_bounds(augmentations, noise_fraction), (0, 1), case_bounds[index : index + 2]
         )
-        for n, variant in enumerate(_variants(cases[index], augmentations, crop_to_spine, case_rngs[index])):
+        for n, variant in enumerate(_variants(cases[index], augmentations, settings[0], case_rngs[index])):
             volume = TrainingVolume(variant, margin, settings[0].spacing_mm)
-            for pool, table, tree_targets, learner in zip(pools, tables, targets, learners, strict=True):
+            for boxes, table, tree_targets, learner in zip(
+                pool_boxes, tables, targets, learners, strict=True
+            ):
                 start, stop = np.rint(bounds[n : n + 2] * len(table)).astype(int)
                 if stop > start:
                     tree_targets[start] = volume.sample_into(
-                        table[start:stop], pool, learner, case_rngs[index]
+                        table[start:stop], *boxes, learner, case_rngs[index]
                     )
         on_progress()
 
@@ -95,16 +98,16 @@ def _variant_bounds(augmentations: int, noise_fraction: float) -> np.ndarray:
 
 
 def _variants(
-    case: Case, augmentations: int, crop_to_spine: bool, rng: np.random.Generator
+    case: Case, augmentations: int, parameters: Parameters, rng: np.random.Generator
 ) -> Iterator[Case]:
     """Yield the case as it is, then a volume of noise, then so many augmented copies."""
-    case = replace(case, scan=coarsened(case.scan, SPACING_MM))
+    case = replace(case, scan=coarsened(case.scan, parameters.spacing_mm))
     yield case
     yield replace(case, scan=_noise_scan(rng), labels=Labels(()))
     if not case.labels.vertebrae:
         yield from [case] * augmentations
         return
-    if crop_to_spine:
+    if parameters.context_mm <= _CROP_MARGIN_MM:
         width_mm = np.ptp(case.labels.centers_lps[:, 0]) + 2 * _CROP_MARGIN_MM
         case = narrowed(case, width_mm, _CROP_MARGIN_MM, 110)
     for _ in range(augmentations):

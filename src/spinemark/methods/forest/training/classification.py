@@ -12,19 +12,19 @@ from spinemark.methods.forest.training.sampling import TrainingVolume
 from spinemark.methods.forest.trees import PROBABILITY_SCALE, ClassificationTree
 
 _NEAR_CENTER, _AROUND_SPINE, _IN_BONE, _ANYWHERE = range(4)
-_STRATUM_PROBABILITIES = (0.58, 0.2, 0.14, 0.08)
+_STRATUM_PROBABILITIES = (0.58, *0.42 * np.array([0.48, 0.33, 0.19]))
 """Sampling is stratified because nearly all of a scan is easy background, which teaches a tree nothing."""
 _AROUND_SPINE_STD_MM = 22.0
 _MIN_BONE_HU = 130
-_OVERSAMPLED_LEVELS = ("C1", "C2", "L5", "L6", "S1", "S2")
-"""These look like no other level, and so get twice the points."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ClassificationLearner:
     """The `TreeLearner` of a `ClassificationTree`."""
 
     parameters: Parameters
+    level_weights: np.ndarray
+    """(26,) how often a vertebra of each level is sampled, relative to the others in its scan."""
 
     def sample_voxels(self, volume: TrainingVolume, count: int, rng: np.random.Generator) -> np.ndarray:
         """Return random voxels (count, 3) whose class the labels determine, most of them near a centre."""
@@ -36,7 +36,7 @@ class ClassificationLearner:
         voxels[in_bone] = volume.random_voxels_above(_MIN_BONE_HU, int(in_bone.sum()), rng)
         if labels.vertebrae:
             at_spine = np.isin(strata, (_NEAR_CENTER, _AROUND_SPINE))
-            weights = 1 + np.isin(labels.levels, _OVERSAMPLED_LEVELS)
+            weights = self.level_weights[labels.classes]
             vertebrae = rng.choice(len(weights), np.count_nonzero(at_spine), p=weights / weights.sum())
             near_std_mm = self.parameters.near_per_gap * level_gaps_mm()[labels.classes[vertebrae]]
             std_mm = np.where(strata[at_spine] == _NEAR_CENTER, near_std_mm, _AROUND_SPINE_STD_MM)
@@ -46,8 +46,8 @@ class ClassificationLearner:
         usable = grid.contains(points_lps) & is_annotated(points_lps, labels)
         return np.resize(voxels[usable], (count, 3))  # Repeats them if too few are left.
 
-    def targets(self, volume: TrainingVolume, points_lps: np.ndarray, warp: np.ndarray) -> np.ndarray:
-        """Return the class (n,) of each point (n, 3). The warp does not change it."""
+    def targets(self, volume: TrainingVolume, points_lps: np.ndarray, warps: np.ndarray) -> np.ndarray:
+        """Return the class (n,) of each point (n, 3). The warps do not change it."""
         return hard_labels(points_lps, volume.labels, self.parameters).astype(np.uint8)
 
     def grow(

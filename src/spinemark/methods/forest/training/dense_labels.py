@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from spinemark.core.anatomy import are_neighbours
 from spinemark.core.labels import Labels
@@ -12,7 +13,7 @@ from spinemark.methods.forest.parameters import BACKGROUND, Parameters
 
 def centroid_likelihood(points: np.ndarray, centers: np.ndarray, bandwidths_mm2: np.ndarray) -> np.ndarray:
     """Equation 1: ψ (n, m) at points (n, 3), of vertebrae with centres (m, 3) and bandwidths h (m,)."""
-    distances_mm2 = ((points[:, None] - centers) ** 2).sum(axis=-1)
+    distances_mm2 = cdist(points, centers, "sqeuclidean")
     return np.exp(-distances_mm2 / bandwidths_mm2)
 
 
@@ -39,7 +40,7 @@ def is_annotated(points_lps: np.ndarray, labels: Labels) -> np.ndarray:
     """
     if labels.complete:
         return np.ones(len(points_lps), bool)
-    distances_mm = np.linalg.norm(points_lps[:, None] - labels.centers_lps, axis=-1)
+    distances_mm = cdist(points_lps, labels.centers_lps)
     annotated = (distances_mm < level_gaps_mm()[labels.classes] / 2).any(axis=1)
     for upper, lower in itertools.pairwise(labels.vertebrae):
         if are_neighbours(upper.level, lower.level):

@@ -12,6 +12,7 @@ from spinemark.cases import Case
 from spinemark.core.scan import Modality
 from spinemark.errors import ModelError, UsageError
 from spinemark.methods.forest.parameters import FORESTS, Parameters
+from spinemark.methods.forest.training.balance import level_weights
 from spinemark.methods.forest.training.batches import grow_batch
 from spinemark.methods.forest.training.classification import ClassificationLearner
 from spinemark.methods.forest.training.kappa import cross_validate_kappa
@@ -24,14 +25,20 @@ _LEVEL_TREES_PER_BATCH = 4
 """It bounds the memory, most of which goes to the feature tables of one batch."""
 _MIN_POINTS_PER_TREE = 3000
 _MAX_POINTS_PER_VERTEBRA = 3000
+_SCORE_AT_EVEN_ODDS = 0.13
+"""For `bodies.find_bodies`, by cross-validation. Higher, it loses the sacrum and bodies of low density."""
 
 
 class CaseSummary(NamedTuple):
     """What training needs to know about the cases before it samples them."""
 
     patients: list[str]
-    vertebra_counts: np.ndarray
-    """(cases,) the number of labelled vertebrae inside each scan."""
+    vertebrae: int
+    """The number of labelled vertebrae inside their scans."""
+    level_weights: np.ndarray
+    """(26,) the weight of one vertebra of each level."""
+    case_weights: np.ndarray
+    """(cases,) the total weight of each scan's vertebrae."""
     is_complete: np.ndarray
     """(cases,) whether every vertebra in the scan is labelled."""
 
@@ -43,10 +50,11 @@ def fit(cases: Sequence[Case], options: FitOptions) -> Model:
         UsageError, ModelError: As `check_cases` does.
     """
     summary = check_cases(cases, options)
-    # A case weighs as many vertebrae as it has. A scan that is known to have none weighs 1.
-    case_weights = np.maximum(summary.vertebra_counts, summary.is_complete)
-    vertebrae = int(summary.vertebra_counts.sum())
-    parameters = {name: scale_to_effort(each, options.effort, vertebrae) for name, each in FORESTS.items()}
+    # A scan that is known to have no vertebra weighs as much as one.
+    case_weights = np.maximum(summary.case_weights, summary.is_complete)
+    parameters = {
+        name: scale_to_effort(each, options.effort, summary.vertebrae) for name, each in FORESTS.items()
+    }
     rng = np.random.default_rng(options.seed)
     case_folds = _folds_by_patient(summary.patients, rng)
     batches = _FOLDS * math.ceil(parameters["levels"].trees / (_FOLDS * _LEVEL_TREES_PER_BATCH))
@@ -60,7 +68,7 @@ def fit(cases: Sequence[Case], options: FitOptions) -> Model:
         # Each forest's trees are dealt to the batches in turn.
         names = [name for name, each in parameters.items() for _ in range(batch, each.trees, batches)]
         grown = grow_batch(
-            [ClassificationLearner(parameters[name]) for name in names],
+            [ClassificationLearner(parameters[name], summary.level_weights) for name in names],
             cases,
             fractions[batch],
             rng,
@@ -74,7 +82,8 @@ def fit(cases: Sequence[Case], options: FitOptions) -> Model:
 
     held_out_forests = [Forest(parameters["levels"], level_trees_by_fold[fold]) for fold in case_folds]
     kappa = cross_validate_kappa(cases, held_out_forests, rng, options)
-    settings = {name: asdict(each) for name, each in parameters.items()} | {"kappa": kappa}
+    thresholds = {"kappa": kappa, "score_at_even_odds": _SCORE_AT_EVEN_ODDS}
+    settings = {name: asdict(each) for name, each in parameters.items()} | thresholds
     return Model("forest", Modality.CT, to_arrays(trees), settings)
 
 
@@ -101,19 +110,22 @@ def check_cases(cases: Sequence[Case], options: FitOptions) -> CaseSummary:
     """
     if options.start_from is not None:
         raise UsageError("A forest cannot start from another model: train it from scratch on all the scans.")
-    patients, vertebra_counts, is_complete = [], [], []
+    patients, case_levels, is_complete = [], [], []
     for case in cases:
         if case.scan.modality is not Modality.CT:
             raise ModelError(f"The forest is trained on CT, but {case.name} is {case.scan.modality}.")
-        inside = np.count_nonzero(case.scan.grid.contains(case.labels.centers_lps))
-        if case.labels.vertebrae and not inside:
+        inside = case.scan.grid.contains(case.labels.centers_lps)
+        if case.labels.vertebrae and not inside.any():
             raise ModelError(f"None of the labelled vertebrae of {case.name} lies in its scan.")
         patients.append(case.patient)
-        vertebra_counts.append(inside)
+        case_levels.append(case.labels.classes[inside])
         is_complete.append(case.labels.complete)
-    if not any(vertebra_counts):
+    vertebrae = sum(map(len, case_levels))
+    if not vertebrae:
         raise ModelError("Training the forest needs at least one scan with a labelled vertebra.")
-    return CaseSummary(patients, np.array(vertebra_counts), np.array(is_complete))
+    weights = level_weights(case_levels)
+    case_weights = np.array([weights[levels].sum() for levels in case_levels])
+    return CaseSummary(patients, vertebrae, weights, case_weights, np.array(is_complete))
 
 
 def _folds_by_patient(patients: Sequence[str], rng: np.random.Generator) -> np.ndarray:

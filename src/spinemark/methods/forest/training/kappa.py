@@ -20,7 +20,7 @@ from spinemark.networks.roles import FitOptions
 TRUE_POSITIVE, UNKNOWN, FALSE_POSITIVE = 1, 0, -1
 _MISS_COST = 2
 """Of removing a true estimate, against 1 for keeping a false one. The paper's rate counts only the first."""
-_MIN_CASES, _CASES_AT_FULL_EFFORT = 5, 100
+_MIN_CASES, _CASES_AT_FULL_EFFORT = 5, 60
 
 
 def cross_validate_kappa(

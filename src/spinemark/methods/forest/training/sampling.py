@@ -11,10 +11,10 @@ from spinemark.geometry.resampling import upright
 from spinemark.methods.forest import features
 from spinemark.methods.forest.integral import IntegralVolume
 from spinemark.methods.forest.parameters import SPACING_MM, Parameters
-from spinemark.methods.forest.training.feature_pool import warp_pool, warped_margin
+from spinemark.methods.forest.training.feature_pool import warp_boxes, warped_margin
 from spinemark.methods.forest.trees import TreeStructure
 
-_POINTS_PER_WARP = 200
+_POINTS_PER_WARP = 64
 """The features get a new random warp and gain after so many points."""
 _GAIN_RANGE = (0.9, 1.1)
 
@@ -28,8 +28,8 @@ class TreeLearner(Protocol):
     def sample_voxels(self, volume: TrainingVolume, count: int, rng: np.random.Generator) -> np.ndarray:
         """Return random voxels (count, 3) to train on."""
 
-    def targets(self, volume: TrainingVolume, points_lps: np.ndarray, warp: np.ndarray) -> np.ndarray:
-        """Return a target for each point (n, 3), whose features were warped by the matrix `warp` (3, 3)."""
+    def targets(self, volume: TrainingVolume, points_lps: np.ndarray, warps: np.ndarray) -> np.ndarray:
+        """Return a target for each point (n, 3), whose features were warped by the matrices (n, 3, 3)."""
 
     def grow(
         self, pool: np.ndarray, table: np.ndarray, targets: np.ndarray, rng: np.random.Generator, /
@@ -54,13 +54,19 @@ class TrainingVolume:
         self._voxels_by_threshold: dict[float, np.ndarray] = {}
 
     def sample_into(
-        self, table: np.ndarray, pool: np.ndarray, learner: TreeLearner, rng: np.random.Generator
+        self,
+        table: np.ndarray,
+        boxes: np.ndarray,
+        pairs: np.ndarray,
+        learner: TreeLearner,
+        rng: np.random.Generator,
     ) -> np.ndarray:
         """Draw training points, and compute their features under random warps.
 
         Args:
             table: The uint8 output (points, features). Its length is the number of points to draw.
-            pool: The tree's features.
+            boxes: The `features.distinct_boxes` of the tree's pool.
+            pairs: Each feature's two boxes.
             learner: Chooses the points and their targets.
             rng: The random generator.
 
@@ -70,14 +76,13 @@ class TrainingVolume:
         voxels = learner.sample_voxels(self, len(table), rng)
         voxels = voxels[np.lexsort(voxels.T)]  # In memory order, neighbours share the CPU's cache.
         indices = self._integral.flat_indices(voxels)
-        targets = []
+        warps = np.empty((len(table), 3, 3))
         for start in range(0, len(table), _POINTS_PER_WARP):
             rows = slice(start, start + _POINTS_PER_WARP)
-            warped_pool, warp = warp_pool(pool, rng, learner.parameters.mirrored)
-            lookups = features.box_lookups(warped_pool, self._integral, rng.uniform(*_GAIN_RANGE))
-            features.fill_feature_table(self._integral.sums, indices[rows], *lookups, table[rows])
-            targets.append(learner.targets(self, self.grid.to_lps(voxels[rows]), warp))
-        return np.concatenate(targets)
+            warped, warps[rows] = warp_boxes(boxes, rng, learner.parameters.mirrored)
+            lookups = features.box_lookups(warped, self._integral, rng.uniform(*_GAIN_RANGE))
+            features.fill_feature_table(self._integral.sums, indices[rows], *lookups, pairs, table[rows])
+        return learner.targets(self, self.grid.to_lps(voxels), warps)
 
     def random_voxels_above(self, hu: float, count: int, rng: np.random.Generator) -> np.ndarray:
         """Return random voxels (count, 3) that are denser than `hu`, or any voxels if none is."""

@@ -41,18 +41,19 @@ def fit(cases: Sequence[Case], options: FitOptions) -> Model:
     Raises:
         UsageError, ModelError: As `check_cases` does.
     """
-    vertebra_counts = check_cases(cases, options).vertebra_counts
-    parameters = scale_to_effort(_PARAMETERS, options.effort, int(vertebra_counts.sum()))
+    summary = check_cases(cases, options)
+    parameters = scale_to_effort(_PARAMETERS, options.effort, summary.vertebrae)
     rng = np.random.default_rng(options.seed)
+    learner = RegressionLearner(parameters, summary.level_weights)
     batch_starts = range(0, parameters.trees, _TREES_PER_BATCH)
     done = itertools.count(1)
-    total_steps = parameters.trees + len(batch_starts) * int(np.count_nonzero(vertebra_counts))
+    total_steps = parameters.trees + len(batch_starts) * int(np.count_nonzero(summary.case_weights))
     trees: list[TreeStructure] = []
     for start in batch_starts:
         trees += grow_batch(
-            [RegressionLearner(parameters)] * min(_TREES_PER_BATCH, parameters.trees - start),
+            [learner] * min(_TREES_PER_BATCH, parameters.trees - start),
             cases,
-            vertebra_counts / vertebra_counts.sum(),
+            summary.case_weights / summary.case_weights.sum(),
             rng,
             options.threads,
             lambda: options.progress("Growing trees", next(done), total_steps),

@@ -12,7 +12,7 @@ from spinemark.methods.forest.training.growing import grow_tree
 from spinemark.methods.forest.training.sampling import TrainingVolume
 
 _LEVELS = len(REGULAR_LEVELS)
-_NEAR_SPINE_FRACTION, _NEAR_SPINE_STD_MM = 0.5, 45.0
+_NEAR_SPINE_FRACTION, _NEAR_SPINE_STD_MM = 0.7, 35.0
 """So many training points are drawn about the spine. Drawn uniformly, most would lie in fat and bowel."""
 _PRINCIPAL_COMPONENTS = 4
 """Three give the point's position and the fourth the spine's size or curvature. The rest is a few percent."""
@@ -20,24 +20,28 @@ _PRIOR_VARIANCE = 100
 """In voxels². A leaf of few points is overconfident, so it gets the variance of one more, distant point."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class RegressionLearner:
     """The `TreeLearner` of a `RegressionTree`."""
 
     parameters: Parameters
+    level_weights: np.ndarray
+    """(26,) how often a vertebra of each level is sampled, relative to the others in its scan."""
 
     def sample_voxels(self, volume: TrainingVolume, count: int, rng: np.random.Generator) -> np.ndarray:
         """Return random voxels (count, 3): some near the spine, and the others anywhere in tissue."""
         voxels = volume.random_voxels_above(MIN_TISSUE_HU, count, rng)
         near_spine = np.flatnonzero(rng.random(count) < _NEAR_SPINE_FRACTION)
-        points_lps = rng.normal(rng.choice(volume.labels.centers_lps, len(near_spine)), _NEAR_SPINE_STD_MM)
+        weights = self.level_weights[volume.labels.classes]
+        centers_lps = rng.choice(volume.labels.centers_lps, len(near_spine), p=weights / weights.sum())
+        points_lps = rng.normal(centers_lps, _NEAR_SPINE_STD_MM)
         inside = volume.grid.contains(points_lps)
         voxels[near_spine[inside]] = volume.grid.nearest_voxels(points_lps[inside])
         return voxels
 
-    def targets(self, volume: TrainingVolume, points_lps: np.ndarray, warp: np.ndarray) -> np.ndarray:
+    def targets(self, volume: TrainingVolume, points_lps: np.ndarray, warps: np.ndarray) -> np.ndarray:
         """Return each point's offsets (n, 26 × 3) in mm to all centres, in the warped features' frame."""
-        offsets_mm = (extrapolate_centers(volume.labels) - points_lps[:, None]) @ np.linalg.inv(warp)
+        offsets_mm = (extrapolate_centers(volume.labels) - points_lps[:, None]) @ np.linalg.inv(warps)
         return offsets_mm.reshape(len(points_lps), -1).astype(np.float32)
 
     def grow(

@@ -55,10 +55,13 @@ class Outcome:
 
 def run_sweep(arguments):
     entries = [entry for entry in read_manifest(arguments.manifest) if entry.split != "test"]
-    main_locator = Locator(model=arguments.model, threads=arguments.threads)
+    main_locator = Locator(model=arguments.model, threads=arguments.threads, segment=False)
     calibration = main_locator.model_for(entries[0].modality).calibration
     fold_models = [replace(Model.load(path), calibration=calibration) for path in arguments.twins]
-    locators = [main_locator, *(Locator(model=model, threads=arguments.threads) for model in fold_models)]
+    locators = [
+        main_locator,
+        *(Locator(model=model, threads=arguments.threads, segment=False) for model in fold_models),
+    ]
     entries = [entry for entry in entries if entry.split == "valid" or fold_models][:: arguments.patients]
     with showing_progress() as progress:
         for index, entry in enumerate(entries):

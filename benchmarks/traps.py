@@ -73,7 +73,7 @@ def main():
     parser.add_argument("--threads", type=int)
     arguments = parser.parse_args()
 
-    locators = [Locator(method, threads=arguments.threads) for method in arguments.methods]
+    locators = [Locator(method, threads=arguments.threads, segment=False) for method in arguments.methods]
     outcomes = defaultdict(list)
     for name, scan, labels in scans(arguments.data, arguments.modalities):
         for locator in locators if arguments.only in name else ():

@@ -39,9 +39,12 @@ def is_right(case):
 
 
 @pytest.mark.parametrize(("name", "level"), [("zukic-dzz-t2", "L2"), ("zukic-dzz-t1", "L1")])
-def test_a_vertebra_plana_is_counted(case_of, name, level):
+def test_a_vertebra_plana_is_counted_and_graded(case_of, name, level):
     case = case_of(name)
-    assert is_right(diseases.with_flat_body(case, case.labels.levels.index(level), remaining=0.2))
+    case = diseases.with_flat_body(case, case.labels.levels.index(level), remaining=0.2)
+    spine = LOCATOR.locate(case.scan)
+    assert spinemark.score(spine, case.labels).wholly_right
+    assert spine[level].measures.deformity_grade == 3
 
 
 @pytest.mark.parametrize("lost", [0, 0.3])

@@ -53,7 +53,7 @@ def test_a_disc_that_is_far_too_tall_is_counted_as_a_collapsed_vertebra():
     spine = numbered(lumbar_mr({"L2": 13}), "MR")
     assert spine.levels == ("T10", *LEVELS)
     assert [vertebra.level for vertebra in spine if vertebra.inferred] == ["L2"]
-    assert any("vertebra plana" in reason for reason in spine.reasons)
+    assert any(reason.startswith("L2: ") and "vertebra plana" in reason for reason in spine.reasons)
     assert spinemark.renumber(spine, accept=True).status == "ok"
 
     overruled = spinemark.renumber(spine, remove=["L2"])

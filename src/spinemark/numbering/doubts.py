@@ -1,6 +1,7 @@
 """A result's doubts: all are generated, and then those that the user's edits settle are filtered out."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -77,7 +78,17 @@ def _observed_doubts(
         as_detected = np.array([not body.inferred for body in unedited.bodies], bool)
         seen = landmarks.landmarks_seen(unedited.bodies, unedited.names, as_detected, observations)
         doubts += checks.odd_size(unedited, has_landmark=bool(seen))
-    return doubts + [doubt for body in numbered.bodies for doubt in body.doubts]
+    of_bodies = (doubt for body in numbered.bodies for doubt in body.doubts)
+    return doubts + [_with_levels(doubt, numbered) for doubt in of_bodies]
+
+
+def _with_levels(doubt: Doubt, numbered: NumberedBodies) -> Doubt:
+    """A doubt that is stored with some bodies. If it is about them, it begins with their present names."""
+    pairs = zip(numbered.bodies, numbered.names, strict=True)
+    levels = [name for body, name in pairs if name and doubt in body.doubts]
+    if doubt.scope is not Scope.BODY or not levels:
+        return doubt
+    return replace(doubt, text=f"{' and '.join(levels)}: {doubt.text}")
 
 
 def _checked_doubts(

@@ -33,7 +33,7 @@ _BLOCK = Doubt(
 _SKIPPED = Doubt(
     "hidden_body",
     Scope.BODY,
-    "A vertebral body is counted that lies very close to its neighbours: it may be collapsed, or fused.",
+    "A body that lies very close to its neighbours is counted as a vertebra. It may be collapsed or fused.",
 )
 _HIDDEN_DOUBTS = {_FLAT_BODY, _BLOCK, _SKIPPED}
 

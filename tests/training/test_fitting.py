@@ -195,6 +195,14 @@ def test_cross_validation_models_add_their_held_out_patients(beads, tmp_path):
     assert ["--leave-out 2/2" in commands[2], "--twin 1.npz --twin 2.npz" in commands[3]] == [True, True]
 
 
+def test_a_card_gives_only_the_calibration_that_is_in_force(beads, tmp_path):
+    manifest = bead_manifest(tmp_path, ("train", *["valid"] * 10))
+    (training,) = train("beads", manifest, tmp_path / "m.npz").card["commands"]
+    for seed in (1, 2, 1):
+        commands = calibrate_file(tmp_path / "m.npz", manifest, seed=seed, effort=0.001).card["commands"]
+    assert len(commands) == 2 and commands[0] == training and "--seed 1" in commands[1]
+
+
 def test_a_model_of_all_patients_is_calibrated_and_scored_by_cross_validation(beads, tmp_path):
     manifest = bead_manifest(tmp_path, ("test", *["valid"] * 3, *["train"] * 7))
     (tmp_path / "case0.nii").unlink()

@@ -126,13 +126,15 @@ def calibrate_file(
     options = {"--split": split_name, "--scheme": scheme, "--seed": seed, "--effort": f"{effort:g}"}
     file_options = {"--twin": [Path(twin).name for twin in twins], "-o": output and target.name}
     command = command_line(["calibrate", path.name], manifest, options | file_options)
-    fold_commands = [line for fold_model, _ in folds for line in fold_model.card.get("commands", ())]
-    card = {
-        **model.card,
-        "commands": list(dict.fromkeys([*model.card.get("commands", ()), *fold_commands, command])),
-        "figures": [figures],
-    }
+    commands = [*_training_commands([model, *(fold_model for fold_model, _ in folds)]), command]
+    card = {**model.card, "commands": commands, "figures": [figures]}
     return write_model(replace(model, card=card), target)
+
+
+def _training_commands(models: Sequence[Model]) -> list[str]:
+    """The commands that made these models' weights, each once. A new calibration replaces earlier ones."""
+    commands = dict.fromkeys(command for model in models for command in model.card.get("commands", ()))
+    return [command for command in commands if not command.startswith("spinemark calibrate ")]
 
 
 def _figures(held_out: calibration.HeldOutSets, progress: Progress) -> dict[str, float | None]:

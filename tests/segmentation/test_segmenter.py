@@ -4,6 +4,7 @@ import csv
 import json
 from dataclasses import replace
 
+import nibabel
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -11,6 +12,7 @@ from typer.testing import CliRunner
 
 from spinemark.cases.phantom import ct_phantom, mr_phantom
 from spinemark.cli.app import app
+from spinemark.core.anatomy import VERSE_NUMBERS
 from spinemark.core.masks import BodyMask, MissingMask, Part, encode_mask
 from spinemark.core.scan import Modality, Scan
 from spinemark.errors import ModelError, UsageError
@@ -20,7 +22,7 @@ from spinemark.segmentation.composing import compose
 from spinemark.segmentation.reference import level_frames
 from spinemark.segmentation.segmenter import Segmenter
 from tests.support.beads import bead_manifest
-from tests.support.vertebrae import dice, masked_manifest
+from tests.support.vertebrae import dice, masked_manifest, save_image, spine_grid
 
 
 @pytest.fixture(scope="module")
@@ -124,6 +126,30 @@ def test_evaluate_reports_a_mask_that_it_cannot_read(tmp_path):
     (tmp_path / "mask.nii.gz").write_text("not an image")
     (scan,) = evaluate_segmenter(manifest)["scans"]
     assert "mask.nii.gz" in scan["error"]
+
+
+def test_evaluate_goes_on_past_a_scan_without_a_vertebra(tmp_path):
+    manifest = masked_manifest(tmp_path, "CT")
+    grid = spine_grid(2.0)
+    save_image(np.zeros(grid.shape, np.uint8), grid, tmp_path / "empty.nii.gz")
+    manifest.write_text(manifest.read_text() + "two,CT,scan.nii.gz,,empty.nii.gz,Schematic\n")
+    summary = evaluate_segmenter(manifest, scheme="verse")
+    assert summary["scans"] == [{"case": "one", "error": None}, {"case": "two", "error": None}]
+    assert summary["figures"][0]["count"] == 3
+
+
+def test_evaluate_reads_a_totalsegmentator_mask_by_its_own_label_table(tmp_path):
+    manifest = masked_manifest(tmp_path, "CT")
+    expected = evaluate_segmenter(manifest)["figures"]
+    image = nibabel.load(tmp_path / "mask.nii.gz")
+    # As VerSe's, these values would be nothing, S2 and T13.
+    values = {"L2": 30, "L3": 29, "L4": 28}
+    voxels = sum(value * (image.get_fdata() == VERSE_NUMBERS[level]) for level, value in values.items())
+    image = nibabel.Nifti1Image(voxels.astype(np.uint8), image.affine)
+    table = "".join(f'<Label Key="{value}">vertebrae_{level}</Label>' for level, value in values.items())
+    image.header.extensions.append(nibabel.nifti1.Nifti1Extension(0, f"<Table>{table}</Table>".encode()))
+    image.to_filename(tmp_path / "mask.nii.gz")
+    assert evaluate_segmenter(manifest)["figures"] == expected
 
 
 def test_evaluate_refuses_a_manifest_without_masks(tmp_path):

@@ -43,5 +43,5 @@ def load_case(entry: Entry) -> Case:
     if entry.mask and scan.modality is Modality.MR:
         from spinemark.cases.boxes import with_boxes
 
-        labels = with_boxes(labels, read_mask(entry.mask, entry.scheme or "verse"))
+        labels = with_boxes(labels, read_mask(entry.mask, entry.scheme, default="verse"))
     return Case(entry.case, entry.patient, scan, labels, entry)

@@ -105,9 +105,7 @@ def straightened(comparison: Comparison, earlier: Scan, later: Scan) -> list[Str
 
 
 def _frames(spine: Spine, scan: Scan) -> dict[int, VertebralFrame]:
-    return (
-        dict(enumerate(vertebral_frames(scan, spine.centers_lps, spine.observations.pose))) if spine else {}
-    )
+    return dict(enumerate(vertebral_frames(scan, spine.centers_lps, spine.observations.pose)))
 
 
 def _rows_mm(frames: dict[int, VertebralFrame], first_mm: float) -> dict[int, float]:

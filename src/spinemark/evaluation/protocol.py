@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from pathlib import Path
@@ -15,7 +14,7 @@ from spinemark.errors import UsageError
 from spinemark.evaluation.folds import halves, train_each_fold
 from spinemark.evaluation.outcomes import Outcome, assess, unreadable_outcome
 from spinemark.evaluation.report import Report
-from spinemark.evaluation.summary import summarise
+from spinemark.evaluation.summary import splits_of, summarise, warn_of_training_patients
 from spinemark.methods import DEFAULT_METHOD
 from spinemark.networks.roles import FitOptions
 from spinemark.networks.runtime import available_cores
@@ -24,8 +23,6 @@ from spinemark.reading.manifest import Entry
 from spinemark.storage.store import Store
 from spinemark.training.corpus import Progress, in_split, of_modality, read_rows, silent, was_trained_on
 from spinemark.training.fitting import check_trainable, training_modality
-
-logger = logging.getLogger(__name__)
 
 
 def evaluate(
@@ -92,7 +89,7 @@ def evaluate(
             for entry in rows:
                 outcomes.append(_assess_row(locator, entry, report))
                 progress("Scoring", len(outcomes), len(entries))
-            _warn_of_training_patients(locator, outcomes[-len(rows) :])
+            warn_of_training_patients(_training_patients(locator, outcomes[-len(rows) :]))
         summary = _summary(outcomes, entries, method, two_fold)
         if report:
             report.finish(outcomes, summary)
@@ -102,7 +99,7 @@ def evaluate(
 def _summary(
     outcomes: Sequence[Outcome], entries: Sequence[Entry], method: str, two_fold: bool
 ) -> dict[str, Any]:
-    splits = ", ".join(sorted({entry.split for entry in entries if entry.split})) or "all rows"
+    splits = splits_of(entries)
     return {
         "version": __version__,
         "method": method,
@@ -130,8 +127,8 @@ def _assess_row(locator: Locator, entry: Entry, report: Report | None) -> Outcom
     return outcome
 
 
-def _warn_of_training_patients(locator: Locator, outcomes: Sequence[Outcome]) -> None:
-    trained_on = {
+def _training_patients(locator: Locator, outcomes: Sequence[Outcome]) -> set[str]:
+    return {
         outcome.patient
         for outcome in outcomes
         if outcome.spine is not None
@@ -139,7 +136,3 @@ def _warn_of_training_patients(locator: Locator, outcomes: Sequence[Outcome]) ->
             locator.model_for(outcome.spine.modality), outcome.patient, outcome.spine.scan.fingerprint
         )
     }
-    if trained_on:
-        logger.warning(
-            "The model was trained on %d of these patients, so the figures are optimistic.", len(trained_on)
-        )

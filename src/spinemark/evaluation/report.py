@@ -53,8 +53,13 @@ class Report:
         """Write the table and the summary, and delete what is left of an earlier evaluation."""
         files: dict[str, bytes | None] = dict.fromkeys(filter(self._listing.is_ours, self._outdated))
         files[TABLE] = encode_table(_COLUMNS, (row for outcome in outcomes for row in _rows(outcome)))
-        files[SUMMARY] = f"{json.dumps(summary, indent=2)}\n".encode()
+        files[SUMMARY] = encode_summary(summary)
         self._listing.write(files)
+
+
+def encode_summary(summary: Mapping[str, Any]) -> bytes:
+    """The content of `summary.json`."""
+    return f"{json.dumps(summary, indent=2)}\n".encode()
 
 
 def _rows(outcome: Outcome) -> Iterator[dict[str, object]]:

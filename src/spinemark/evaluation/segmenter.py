@@ -1,7 +1,5 @@
 """Evaluating the segmenter on a manifest's masks."""
 
-import json
-import logging
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
@@ -17,9 +15,10 @@ from spinemark.core.anatomy import region
 from spinemark.core.masks import MissingMask
 from spinemark.core.observations import ScanRecord
 from spinemark.core.scan import Modality
-from spinemark.errors import SpinemarkError, UsageError, describe_failure
+from spinemark.errors import UsageError, describe_failure
 from spinemark.evaluation.mask_scores import score_masks
-from spinemark.evaluation.report import SUMMARY
+from spinemark.evaluation.report import SUMMARY, encode_summary
+from spinemark.evaluation.summary import splits_of, warn_of_training_patients
 from spinemark.networks.model_file import SHIPPED, Model
 from spinemark.networks.roles import MEASURING_MODELS, SEGMENT
 from spinemark.networks.runtime import available_cores
@@ -31,8 +30,6 @@ from spinemark.storage.listing import Listing
 from spinemark.storage.store import Store
 from spinemark.training.corpus import Progress, in_split, of_modality, read_rows, silent, was_trained_on
 from spinemark.writing.tables import encode_table
-
-logger = logging.getLogger(__name__)
 
 TABLE = "masks.csv"
 _COLUMNS = (
@@ -76,7 +73,7 @@ def evaluate_segmenter(
         LabelError: The manifest cannot be read.
         ModelError: The model cannot be loaded, or is not a segmenter.
         UsageError: No chosen row has a mask.
-        OutputError: A file in `output` is somebody else's.
+        OutputError: A file in `output` is not spinemark's to replace.
     """
     threads, wanted = threads or available_cores(), Modality(modality) if modality else None
     paths = (
@@ -104,26 +101,23 @@ def evaluate_segmenter(
             error = None
             try:
                 rows += _score_entry(entry, segmenters, wanted, threads)
-            except SpinemarkError as failure:
+            except Exception as failure:
                 error = describe_failure(failure)
             scans.append({"case": entry.case, "error": error})
             progress("Scoring", done, len(entries))
-        if seen := {row["patient"] for row in rows if row["was_trained_on"]}:
-            logger.warning(
-                "The model was trained on %d of these patients, so the figures flatter it.", len(seen)
-            )
+        warn_of_training_patients({row["patient"] for row in rows if row["was_trained_on"]})
         summary = {
             "version": __version__,
             "method": SEGMENT,
             "models": sorted({row["model"] for row in rows}),
-            "rows": ", ".join(sorted({entry.split for entry in entries if entry.split})) or "all rows",
+            "rows": splits_of(entries),
             "patients": len({entry.patient for entry in entries}),
             "scans": scans,
             "figures": summarise_masks(rows),
         }
         if listing:
             table = encode_table(_COLUMNS, ({column: row[column] for column in _COLUMNS} for row in rows))
-            listing.write({TABLE: table, SUMMARY: f"{json.dumps(summary, indent=2)}\n".encode()})
+            listing.write({TABLE: table, SUMMARY: encode_summary(summary)})
     return summary
 
 
@@ -134,11 +128,9 @@ def _score_entry(
     modality = case.scan.modality
     if wanted not in (None, modality):
         return []
-    segmenter, reference, frames = (
-        segmenters[modality],
-        read_reference(entry, modality),
-        level_frames(case),
-    )
+    segmenter = segmenters[modality]
+    reference = read_reference(entry, modality)
+    frames = level_frames(case)
     ids = {level: body for body, level in enumerate(frames)}
     masks = segmenter.segment(case.scan, dict(enumerate(frames.values())))
     notes = {

@@ -1,7 +1,8 @@
 """Summarising many outcomes: overall, by region and by source, with confidence intervals."""
 
+import logging
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,9 @@ from spinemark.core.anatomy import LEVELS, region
 from spinemark.evaluation.outcomes import Outcome
 from spinemark.evaluation.shapes import shape_figures
 from spinemark.metrics import ScanScore, figures, vertebra_figures
+from spinemark.reading.manifest import Entry
+
+logger = logging.getLogger(__name__)
 
 BOOTSTRAP_SAMPLES = 2000
 _RATIOS = {
@@ -41,6 +45,19 @@ def summarise(outcomes: Sequence[Outcome]) -> dict[str, Any]:
         "sources": {name: figures(scores) for name, scores in sources.items()},
         "scans": [_scan_summary(outcome) for outcome in outcomes],
     }
+
+
+def splits_of(entries: Sequence[Entry]) -> str:
+    """The splits that some rows belong to, as a summary's `rows` states them."""
+    return ", ".join(sorted({entry.split for entry in entries if entry.split})) or "all rows"
+
+
+def warn_of_training_patients(patients: Collection[str]) -> None:
+    """Log a warning if there are any scored patients that the model was trained on."""
+    if patients:
+        logger.warning(
+            "The model was trained on %d of these patients, so the figures are optimistic.", len(patients)
+        )
 
 
 def intervals(patients: Sequence[Sequence[ScanScore]]) -> dict[str, list[float] | None]:

@@ -74,6 +74,8 @@ def centerline_frames(centers_lps: np.ndarray, pose: Pose = _SUPINE) -> list[Ver
 
 def vertebral_frames(scan: Scan, centers_lps: np.ndarray, pose: Pose) -> list[VertebralFrame]:
     """The frames in which a scan is cropped for a network, for body centres (n, 3) ordered head to foot."""
+    if not len(centers_lps):
+        return []
     axes = spine_axes(centers_lps, centers_lps, pose)
     if scan.modality is Modality.MR:
         # Sagittal slices are thick, so the frame stays in their plane.

@@ -33,13 +33,14 @@ class Mask:
     scheme: Scheme = SCHEMES["verse"]
 
 
-def read_mask(path: Path | str, scheme: str | None) -> Mask:
+def read_mask(path: Path | str, scheme: str | None, *, default: str | None = None) -> Mask:
     """Read a mask of vertebrae.
 
     Args:
         path: A label image, or a folder of binary masks named like `vertebrae_L1.nii.gz`.
         scheme: Its numbering scheme. A folder needs none, and nor does a file with TotalSegmentator's label
             table. The names of a 3D Slicer file's segments overrule it.
+        default: The scheme of a file that has no label table, if `scheme` is None.
 
     Raises:
         LabelError: The mask cannot be read, needs a scheme, or does not fit its scheme.
@@ -51,6 +52,8 @@ def read_mask(path: Path | str, scheme: str | None) -> Mask:
         (grid, voxels), name = by_name, "verse"
     else:
         grid, voxels = read_label_image(path)
+        if not name and default and not embedded_scheme(path):
+            name = default
     numbering = _scheme_of(path, name, voxels, grid)
     present = set(np.unique(voxels[voxels > 0]).tolist())
     in_order = sorted(numbering.levels.items(), key=lambda item: LEVELS.index(item[1]))

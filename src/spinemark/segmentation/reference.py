@@ -77,7 +77,7 @@ def read_reference(entry: Entry, modality: Modality) -> Reference:
     """
     if entry.mask is None:
         raise LabelError(f"The case {entry.case} has no mask.")
-    mask = read_mask(entry.mask, entry.scheme or "verse")
+    mask = read_mask(entry.mask, entry.scheme, default="verse")
     owner_of, tissue_of = np.full(256, UNLISTED, np.uint8), np.full(256, Tissue.BACKGROUND, np.uint8)
     for value, level in mask.levels.items():
         owner_of[value], tissue_of[value] = VERSE_NUMBERS[level], Tissue.VERTEBRA

@@ -15,7 +15,7 @@ from spinemark.core.scan import Scan
 from spinemark.evaluation.shapes import labelled_endplates
 from spinemark.geometry.centerline import local_gaps_mm
 from spinemark.geometry.resampling import oriented
-from spinemark.measures.fractures import GRADES
+from spinemark.measures.fractures import genant_grade
 from spinemark.reading.manifest import read_manifest
 
 CT_READINGS = Path(__file__).with_name("ct_grades.csv")
@@ -126,7 +126,7 @@ def _ct_variants(case, findings):
     for index in chosen:
         # The warp's own setting overstates the loss of a tall body, so the warped outline is the reference.
         loss = (1 - after[index].heights_mm / before[index].heights_mm).max()
-        simulated[levels[index]] = (sum(loss >= threshold for threshold in GRADES), "simulated")
+        simulated[levels[index]] = (genant_grade(loss), "simulated")
     yield "CT with fractures", case, _ct_readings(case, simulated)
     yield "CT with fractures at 5 mm", averaged(case), _ct_readings(case, simulated)
 

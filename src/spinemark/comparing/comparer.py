@@ -104,7 +104,9 @@ def compare_examinations(earlier: Examination, later: Examination) -> Comparison
         doubts += _doubts_about_names(numbering, pairs)
         doubts += _doubts_of_result("earlier", earlier.spine, {pair.earlier_id for pair in pairs})
         doubts += _doubts_of_result("later", later.spine, {pair.later_id for pair in pairs})
-    status = MatchStatus.NO_MATCH if not pairs else MatchStatus.REVIEW if doubts else MatchStatus.OK
+    status = MatchStatus.REVIEW if doubts else MatchStatus.OK
+    if not pairs:
+        status = MatchStatus.NO_MATCH
     return Comparison(status, tuple(doubts), pairs, numbering.earlier, numbering.later)
 
 

@@ -45,7 +45,7 @@ class StraightenedSpine:
         width, height = np.rint(extent_mm * px_per_mm).astype(int).tolist()
         if not self.frames:
             return Image.new("RGB", (width, height))
-        across_mm, down_mm = ((np.arange(n := int(mm / _SAMPLING_MM)) + 0.5) * mm / n for mm in extent_mm)
+        across_mm, down_mm = map(_sample_positions_mm, extent_mm)
         rows_mm = np.array(list(self.rows_mm.values()))
         centers = np.array([frame.center_lps for frame in self.frames.values()])
         axes = np.array([frame.axes for frame in self.frames.values()])
@@ -66,6 +66,12 @@ class StraightenedSpine:
             .resize((width, height), Image.Resampling.BICUBIC)
             .convert("RGB")
         )
+
+
+def _sample_positions_mm(length_mm: float) -> np.ndarray:
+    """The middles of the equal steps, of about `_SAMPLING_MM`, that fill a length."""
+    count = int(length_mm / _SAMPLING_MM)
+    return (np.arange(count) + 0.5) * length_mm / count
 
 
 def straightened(comparison: Comparison, earlier: Scan, later: Scan) -> list[StraightenedSpine]:

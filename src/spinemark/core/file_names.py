@@ -14,7 +14,7 @@ _MAX_STEM_LENGTH = 60
 
 
 def free_name(preferred: str, is_taken: Callable[[str], object]) -> str:
-    """The first of `preferred`, `wish_spinemark`, `wish_spinemark2` and so on that is not taken."""
+    """The first of `<preferred>`, `<preferred>_spinemark`, `<preferred>_spinemark2`… that is not taken."""
     others = (f"{preferred}_spinemark{n if n > 1 else ''}" for n in itertools.count(1))
     return next(itertools.filterfalse(is_taken, itertools.chain([preferred], others)))
 

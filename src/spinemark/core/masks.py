@@ -77,6 +77,11 @@ class BodyMask:
     is_sliced: bool
     """It comes from MR slices, which may miss the bone that connects its pieces."""
 
+    @property
+    def vertebral_body(self) -> LogOdds:
+        """The vertebra without its posterior elements."""
+        return LogOdds(self.vertebra.grid, np.minimum(self.vertebra.values, self.body_share.values))
+
 
 @dataclass(frozen=True)
 class MissingMask:

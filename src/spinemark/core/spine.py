@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 import msgspec
@@ -113,6 +113,11 @@ class Correction:
     level: Level
     was: Level | None
     center: Point
+
+
+def with_measures(vertebra: Vertebra, measures: Mapping[str, Measure]) -> Vertebra:
+    """The vertebra with these measures added to its own, or in their place."""
+    return replace(vertebra, measures={**vertebra.measures, **measures})
 
 
 def tags_of(levels: Sequence[str | None]) -> tuple[str, ...]:

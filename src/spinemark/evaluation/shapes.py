@@ -8,8 +8,8 @@ import numpy as np
 from spinemark.core.anatomy import UNMEASURED_LEVELS
 from spinemark.core.labels import Labels
 from spinemark.core.spine import Spine
-from spinemark.measures import fractures
 from spinemark.measures.endplates import Endplates, turn_degrees
+from spinemark.measures.fractures import GRADE_LOSSES
 from spinemark.measures.height_loss import height_losses
 from spinemark.metrics import labelled_level_at
 
@@ -57,11 +57,11 @@ def score_shapes(spine: Spine | None, labels: Labels) -> Iterator[ShapeScore]:
         if vertebra is None or vertebra.outline is None:
             yield ShapeScore(loss)
             continue
-        endplates, grade = Endplates.of(vertebra.outline), vertebra.measures.deformity_grade
+        endplates = Endplates.of(vertebra.outline)
         lines = ((endplates.upper_line, reference.upper_line), (endplates.lower_line, reference.lower_line))
         yield ShapeScore(
             loss,
-            grade if isinstance(grade, int) else None,
+            vertebra.measures.deformity_grade,
             tuple(np.abs(endplates.heights_mm - reference.heights_mm).tolist()),
             tuple(abs(turn_degrees(*pair, reference.axes[0])) for pair in lines),
         )
@@ -87,7 +87,7 @@ def shape_figures(scores: Sequence[ShapeScore], spines: Sequence[Spine]) -> dict
     angles = [error for score in scores for error in score.angle_errors_degrees]
     graded = [(score.true_loss, (score.grade or 0) >= 2) for score in scores if score.true_loss is not None]
     fractured = [is_graded for loss, is_graded in graded if loss >= CLEAR_FRACTURE_LOSS]
-    normal = [is_graded for loss, is_graded in graded if loss < fractures.GRADES[0]]
+    normal = [is_graded for loss, is_graded in graded if loss < GRADE_LOSSES[0]]
     return {
         "whole": len(whole),
         "whole_outlined": sum(vertebra.outline is not None for vertebra in whole),

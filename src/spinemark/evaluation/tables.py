@@ -10,9 +10,7 @@ Figures = Mapping[str, Any]
 
 
 def regions(summary: Figures) -> Table:
-    """Errors and identification rates by region, as in Table 1 of Glocker et al., and the sacrum if
-    labelled.
-    """
+    """Errors and identification rates by region, as in Glocker et al.'s Table 1, with any sacral ones."""
     rows: Table = [("Region", "Median mm", "Mean mm", "Std mm", "Identified")]
     for name, row in {"all": summary["overall"], **summary["regions"]}.items():
         if row["vertebrae"] or name != "sacral":

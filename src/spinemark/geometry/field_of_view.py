@@ -8,6 +8,7 @@ from spinemark.core.scan import AIR_HU, Grid, Modality, Scan
 from spinemark.geometry.resampling import oriented
 
 _MAX_PADDING_HU = AIR_HU + 10
+"""Padding reads as air or less. The margin allows for a rescaled or resampled image."""
 _NEIGHBOURHOOD = np.array(list(itertools.product((-1, 0, 1), repeat=3)))
 
 

@@ -18,13 +18,17 @@ _METAL_ACROSS_MM, _METAL_ALONG = 55.0, 0.7
 METAL_HU = 2500
 """No bone is as dense."""
 _CEMENT_HU = 1000
+"""Within a vertebral body, only cement and dense sclerosis reach this."""
 _MIN_CEMENT_FRACTION = 0.12
 """Of the ROI's volume. Noise and a corner of cortex reach cement's density too, but not over so much."""
 _MAX_TRABECULAR_HU = 700
+"""For the ROI's mean. It is about twice that of the densest healthy lumbar bone."""
 _GAS_HU, _MAX_GAS_FRACTION = -200, 0.1
+"""Fatty marrow reads no lower than fat. The fraction allows for noise."""
 _MAX_VOXEL_LENGTH = 0.3
 """As a fraction of the frame's size. Longer voxels take in the endplates."""
 _MIN_ROI_VOXELS = 5
+"""The mean of fewer is mostly noise."""
 _LOWEST_HARMLESS_CLIP_HU = 1000
 """Bone that is not refused as cement has no voxel above this, so clipping there changes no value."""
 _MIN_CLIPPED_FRACTION = 0.0003

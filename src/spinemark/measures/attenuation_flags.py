@@ -1,13 +1,11 @@
 """Judging a spine's attenuations: which are withheld, and which are flagged as not the patient's own bone."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 
-from spinemark.core.measures import Measure
 from spinemark.core.observations import DensitySample, Sample
-from spinemark.core.spine import Vertebra
+from spinemark.core.spine import Vertebra, with_measures
 from spinemark.measures.attenuation import no_attenuation
 from spinemark.measures.contrast import contrast_in_aorta
 from spinemark.measures.hu_calibration import calibration_faults
@@ -34,19 +32,18 @@ def with_attenuation_flags(vertebrae: Sequence[Vertebra], samples: Mapping[int, 
     judged = [_withheld(vertebra, reason) for vertebra, reason in zip(judged, scleroses, strict=True)]
     too_dense = too_dense_for_spine(judged, densities, sclerotic_bodies=sum(map(bool, scleroses)))
     notes = [_flag(judged, n, too_dense) for n in range(len(judged))]
-    judged = [_updated(v, trabecular_note=note) if note else v for v, note in zip(judged, notes, strict=True)]
+    judged = [
+        with_measures(vertebra, {"trabecular_note": note}) if note else vertebra
+        for vertebra, note in zip(judged, notes, strict=True)
+    ]
     calibrated = [None if fault else density for density, fault in zip(densities, faults, strict=True)]
     return _with_contrast(judged, calibrated)
-
-
-def _updated(vertebra: Vertebra, **measures: Measure) -> Vertebra:
-    return replace(vertebra, measures={**vertebra.measures, **measures})
 
 
 def _withheld(vertebra: Vertebra, reason: str | None) -> Vertebra:
     if reason is None or vertebra.measures.trabecular_hu is None:
         return vertebra
-    return _updated(vertebra, **no_attenuation(reason))
+    return with_measures(vertebra, no_attenuation(reason))
 
 
 def _flag(vertebrae: Sequence[Vertebra], index: int, too_dense: Mapping[int, str]) -> str | None:
@@ -77,7 +74,7 @@ def _with_contrast(vertebrae: list[Vertebra], densities: Sequence[DensitySample 
     if is_enhanced is None:
         return vertebrae
     return [
-        _updated(vertebra, contrast_given=is_enhanced)
+        with_measures(vertebra, {"contrast_given": is_enhanced})
         if vertebra.measures.contrast_given is None
         else vertebra
         for vertebra in vertebrae

@@ -68,11 +68,10 @@ def _measure(
     posterior = unit(backward - (backward @ inferior) * inferior)
     plane = np.array([posterior, np.cross(inferior, posterior)])
     section = _section(canal, on_axis_lps, plane, _PIXEL_MM, scan.grid)
-    if (
-        section is None
-        or scipy.special.expit(LOG_ODDS_STEP * log_odds_at(canal, section.points_lps)).mean()
-        < least_certainty
-    ):
+    if section is None:
+        return CanalSection()
+    certainty = scipy.special.expit(LOG_ODDS_STEP * log_odds_at(canal, section.points_lps)).mean()
+    if certainty < least_certainty:
         return CanalSection()
 
     chord_lps = _chord(canal, section.centroid_lps, posterior)
@@ -87,7 +86,7 @@ def _measure(
 def _axis_at(
     canal: LogOdds, frame: VertebralFrame, level_lps: np.ndarray, image: Grid
 ) -> tuple[np.ndarray, np.ndarray] | None:
-    """The canal's centre in the vertebra's axial plane through a point, and its unit direction footward.
+    """The canal's centre in the vertebra's axial plane through a point, and its unit vector inferiorly.
 
     The centroids of parallel sections through a tube lie on its axis, however obliquely they cut it.
     """

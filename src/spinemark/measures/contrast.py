@@ -31,6 +31,7 @@ _LEVELS = LEVELS[LEVELS.index("T4") : LEVELS.index("L3") + 1]
 _MAX_UNENHANCED_HU, _MIN_ENHANCED_HU = 62, 72
 """Blood reads 30 to 55 HU, and over 80 HU until some minutes after an injection."""
 _MIN_LEVELS, _MIN_AGREEMENT = 2, 2 / 3
+"""So many levels must agree, since one circle may be a lymph node or a calcified vessel."""
 
 
 def contrast_in_aorta(readings: Iterable[tuple[str | None, float | None]]) -> bool | None:

@@ -12,7 +12,7 @@ from spinemark.measures.height_error import height_errors_mm, outline_errors_mm
 from spinemark.measures.height_loss import expected_heights_mm, height_losses, partial_losses
 from spinemark.measures.mimics import BodyShape, mimic_of
 
-GRADES = (0.2, 0.25, 0.4)
+GRADE_LOSSES = (0.2, 0.25, 0.4)
 """The height losses at which Genant's grades 1, 2 and 3 begin."""
 _NORMAL_LOSS = 0.15
 """Few normal bodies fall further short of what is expected. A fracture must exceed it by its error."""
@@ -68,13 +68,18 @@ def assess(
                 objection = f"The slices are {thickness_mm:.3g} mm thick, and no mask confirms the heights."
             elif _is_severe(shape, outline_errors_mm(sample, thickness_mm)):
                 objection = mimic_of(shapes, n)
-            elif loss and loss >= GRADES[0]:
+            elif loss and loss >= GRADE_LOSSES[0]:
                 least_losses = shape.losses - margins
                 objection = mimic_of(shapes, n) or _why_not_fractured(least_losses, mask_losses[n], sample)
             else:
                 objection = _why_not_intact(shape.losses + margins, mask_losses[n])
         assessments.append(Assessment(_measures(own, errors_mm, loss), objection))
     return assessments
+
+
+def genant_grade(loss: float) -> int:
+    """The grade, from 0 to 3, of a body that has lost this fraction of its height."""
+    return sum(loss >= threshold for threshold in GRADE_LOSSES)
 
 
 def _mask_heights_mm(sample: Sample | None) -> np.ndarray | None:
@@ -91,7 +96,7 @@ def _measures(
         "height_back_mm": posterior,
         "height_error_mm": None if errors_mm is None else round(float(errors_mm.max()), 1),
         "height_loss": loss,
-        "deformity_grade": None if loss is None else sum(loss >= threshold for threshold in GRADES),
+        "deformity_grade": None if loss is None else genant_grade(loss),
     }
 
 
@@ -101,9 +106,9 @@ def _is_severe(shape: BodyShape, errors_mm: np.ndarray) -> bool:
 
 def _why_not_intact(greatest_losses: np.ndarray, mask_losses: np.ndarray | None) -> str | None:
     """Why a body that seems normal may still have a moderate fracture."""
-    if mask_losses is not None and mask_losses.max() >= GRADES[1]:
+    if mask_losses is not None and mask_losses.max() >= GRADE_LOSSES[1]:
         return "The mask shows a loss of height that the outline does not."
-    if greatest_losses.max() >= GRADES[1]:
+    if greatest_losses.max() >= GRADE_LOSSES[1]:
         return "The heights are too uncertain to rule out a fracture."
     return None
 

@@ -9,6 +9,8 @@ COVERAGE_FACTOR = 1.08
 _PER_EXPECTED_ERROR = 2.4
 _PER_THICKNESS = 0.2
 _PER_DISAGREEMENT = 0.5
+"""The bound adds three terms in quadrature, with these weights: the outline network's own expected error, the
+slice thickness, and the difference between the outline's height and the mask's."""
 _USUAL_EXPECTED_ERROR_MM = 0.75
 """For an outline of release 0.2.0, which did not store the network's own estimate."""
 

@@ -18,12 +18,13 @@ _MAX_NECK_DARKENING_HU, _MAX_LOCAL_NECK_DARKENING_HU = 60, 80
 """Beam hardening darkens all that lies between the shoulders, and head and neck protocols vary more."""
 _NECK_AND_SHOULDERS = LEVELS[: LEVELS.index("T7")]
 _MIN_TRUNK_BODIES = 3
+"""With so many below the shoulders, they alone decide for the whole scan."""
 _DENSE_MUSCLE_HU, _DARK_MUSCLE_HU, _DARK_FAT_HU = 73, 21, -110
 """A fault shifts both. Cachexia and a low tube voltage shift only the fat, and myosteatosis the muscle."""
 _MUSCLE_OR_FAT_HU = (-165, 90)
 """Where only one tissue is found it can be either."""
 _CANAL_HU, _DARK_MUSCLE_BY_CANAL_HU = (-12, 62), 10
-"""Over the trunk the canal reads 0 to 45 HU. It is the witness where a small field holds no fat."""
+"""Over the trunk the canal reads 0 to 45 HU. It is the reference where a small field holds no fat."""
 _MAX_SHADED_FRACTION = 1 / 3
 """If the tissues are off beside so many bodies, the shading reaches the others too."""
 _AIR_HU = (-1100, -860)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from spinemark.core.masks import LEAST_LOG_ODDS, BodyMask, LogOdds, MissingMask
+from spinemark.core.masks import LEAST_LOG_ODDS, BodyMask, MissingMask
 from spinemark.core.observations import Heights, Outline, point
 from spinemark.geometry.log_odds import log_odds_at
 from spinemark.measures.endplates import Endplates
@@ -54,8 +54,7 @@ def _column_heights_mm(mask: BodyMask, endplates: Endplates, depths: tuple[float
         + _LATERAL_OFFSETS[:, None, None] * np.linalg.norm(posterior - anterior) * left
         + np.arange(-reach_mm, reach_mm, _STEP_MM)[:, None] * superior
     )
-    body = LogOdds(mask.vertebra.grid, np.minimum(mask.vertebra.values, mask.body_share.values))
-    log_odds = log_odds_at(body, points_lps)
+    log_odds = log_odds_at(mask.vertebral_body, points_lps)
     log_odds[..., [0, -1]] = LEAST_LOG_ODDS
     steps = log_odds.shape[-1] - 1 - _first_crossing(log_odds) - _first_crossing(log_odds[..., ::-1])
     return np.where((log_odds > 0).any(axis=-1), steps * _STEP_MM, 0)

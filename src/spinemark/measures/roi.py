@@ -19,7 +19,9 @@ _INTERIOR = np.array([0.42, 0.36, 0.28])
 _MAX_BLIND_THICKNESS_MM = 3.5
 """In thicker slices a detected centre can be too far off for an ROI about it to miss the endplates."""
 _CORTEX_MM = 1.0
+"""How far the ROI keeps from the mask's surface, which lies on the outside of the cortex."""
 _SHRINKAGES = (1.0, 0.85, 0.7)
+"""The sizes at which the ROI is tried, until one fits."""
 _CUBE = np.array([step for step in itertools.product((-1, 0, 1), repeat=3) if any(step)])
 _DIRECTIONS = _CUBE / np.linalg.norm(_CUBE, axis=1, keepdims=True)
 _RAY = np.linspace(0, 1.3, 66)

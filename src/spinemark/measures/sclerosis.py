@@ -20,7 +20,7 @@ _LEAST_DENSE_PERCENTILE = 15
 """The fat around the basivertebral vein takes up less of the body than this."""
 _MAX_EXCESS_HU, _EXCESS_FRACTION = 36, 0.1
 """Healthy marrow varies within a body, and more so the denser it is. The limit is their sum."""
-_BETWEEN_SHOULDERS, _SHOULDER_LATITUDE = ("T1", "T2", "T3", "T4", "T5", "T6"), 1.6
+_BETWEEN_SHOULDERS, _SHOULDER_TOLERANCE = ("T1", "T2", "T3", "T4", "T5", "T6"), 1.6
 """Streaks from the shoulders cross these small bodies, so their limits are wider by this factor."""
 
 _MAX_HEALTHY_HU = 360
@@ -74,7 +74,7 @@ def why_sclerotic(vertebra: Vertebra, density: DensitySample | None) -> str | No
     if hu is None or density is None or not is_thoracolumbar(vertebra):
         return None
     excess = density.excess_hu or 0.0
-    if excess > _latitude(vertebra) * (_MAX_EXCESS_HU + _EXCESS_FRACTION * max(hu - excess, 0)):
+    if excess > _tolerance(vertebra) * (_MAX_EXCESS_HU + _EXCESS_FRACTION * max(hu - excess, 0)):
         return (
             f"The vertebral body is sclerotic in places, or holds a bone island: "
             f"the ROI reads {excess:.0f} HU more than its least dense part."
@@ -103,8 +103,8 @@ def too_dense_for_spine(
     if not judged:
         return {}
     values_hu = np.array([_as_at_l1(vertebra) for vertebra, _ in judged])
-    latitudes = np.array([_latitude(vertebra) for vertebra, _ in judged])
-    is_suspect = _denser_than_others(values_hu, latitudes)
+    tolerances = np.array([_tolerance(vertebra) for vertebra, _ in judged])
+    is_suspect = _denser_than_others(values_hu, tolerances)
 
     suspects = sclerotic_bodies + np.count_nonzero(is_suspect)
     is_widespread = suspects >= max(_MIN_SUSPECTS, _WIDESPREAD_FRACTION * (sclerotic_bodies + len(judged)))
@@ -112,35 +112,35 @@ def too_dense_for_spine(
         # The other bodies are likely to be diseased too, so each must show that it is not.
         sound_hu = min(values_hu.min(), _MAX_SOUND_IN_DISEASE_HU) if is_widespread else values_hu.min()
         excesses_hu = np.array([density.excess_hu or 0.0 for _, density in judged])
-        is_suspect |= _exceeds(values_hu, sound_hu, _MAX_STEP_HU, latitudes)
-        is_uneven = excesses_hu > latitudes * _MAX_EXCESS_IN_DISEASE_HU
+        is_suspect |= _exceeds(values_hu, sound_hu, _MAX_STEP_HU, tolerances)
+        is_uneven = excesses_hu > tolerances * _MAX_EXCESS_IN_DISEASE_HU
         is_suspect |= is_uneven & (values_hu > _MAX_SOUND_IN_DISEASE_HU)
     note = "The vertebral body may be sclerotic: it is denser than the sound bone of this spine."
     return {vertebra.id: note for (vertebra, _), suspect in zip(judged, is_suspect, strict=True) if suspect}
 
 
-def _denser_than_others(values_hu: np.ndarray, latitudes: np.ndarray) -> np.ndarray:
+def _denser_than_others(values_hu: np.ndarray, tolerances: np.ndarray) -> np.ndarray:
     """Which bodies (n,) are much denser than the spine's least dense, or than their sound neighbours."""
     if len(values_hu) < 2:
         return np.zeros(len(values_hu), bool)
     # One dark body among dense ones holds a lesion, unless it reads as bone does and is too far below them.
     lowest_hu, second_hu = np.sort(values_hu)[:2]
     is_lowest_sound = lowest_hu > _MAX_LESION_HU and second_hu - lowest_hu > _MAX_LESION_GAP_HU
-    is_denser = _exceeds(values_hu, lowest_hu if is_lowest_sound else second_hu, _MAX_RANGE_HU, latitudes)
+    is_denser = _exceeds(values_hu, lowest_hu if is_lowest_sound else second_hu, _MAX_RANGE_HU, tolerances)
     is_lesion = (values_hu == lowest_hu) & (not is_lowest_sound and second_hu - lowest_hu > _MAX_STEP_HU)
     for n in range(len(values_hu)):
         near = [other for other in np.flatnonzero(~is_denser & ~is_lesion) if 0 < abs(other - n) <= 2]
         if len(near) >= 2:
-            is_denser[n] |= _exceeds(values_hu, np.median(values_hu[near]), _MAX_STEP_HU, latitudes)[n]
+            is_denser[n] |= _exceeds(values_hu, np.median(values_hu[near]), _MAX_STEP_HU, tolerances)[n]
     return is_denser
 
 
-def _exceeds(values_hu: np.ndarray, sound_hu: float, margin_hu: float, latitudes: np.ndarray) -> np.ndarray:
-    return values_hu - sound_hu > latitudes * (margin_hu + _RANGE_FRACTION * sound_hu)
+def _exceeds(values_hu: np.ndarray, sound_hu: float, margin_hu: float, tolerances: np.ndarray) -> np.ndarray:
+    return values_hu - sound_hu > tolerances * (margin_hu + _RANGE_FRACTION * sound_hu)
 
 
-def _latitude(vertebra: Vertebra) -> float:
-    return _SHOULDER_LATITUDE if vertebra.level in _BETWEEN_SHOULDERS else 1.0
+def _tolerance(vertebra: Vertebra) -> float:
+    return _SHOULDER_TOLERANCE if vertebra.level in _BETWEEN_SHOULDERS else 1.0
 
 
 def _as_at_l1(vertebra: Vertebra) -> float:

@@ -13,6 +13,7 @@ _TISSUE_HU = (-500, 400)
 _USUAL_MEAN_HU, _NORMAL_MEAN_HU = 10, (-110, 130)
 """The local mean of tissue in a calibrated scan: usually, and from pure fat to an enhanced liver."""
 _MIN_SHADED_FRACTION = 0.15
+"""Of the tissue. Less may be no more than the surroundings of metal or of a contrast bolus."""
 
 
 def without_shading(scan: Scan) -> Scan | None:

@@ -7,7 +7,7 @@ from spinemark.core.anatomy import UNMEASURED_LEVELS
 from spinemark.core.measures import Measure
 from spinemark.core.observations import Body, CanalSection, MaskSample, Numbering, Observations, Sample, point
 from spinemark.core.scan import DOUBTFUL_UNITS, Modality
-from spinemark.core.spine import Vertebra
+from spinemark.core.spine import Vertebra, with_measures
 from spinemark.measures import fractures
 from spinemark.measures.attenuation import no_attenuation
 from spinemark.measures.attenuation_flags import with_attenuation_flags
@@ -53,40 +53,38 @@ def measured_vertebrae(
     for n, assessment in enumerate(assessments):
         # A result of release 0.1.0 has no outlines, and so gets none of these keys.
         if "outline_note" in vertebrae[n].measures:
-            vertebrae[n] = _updated(vertebrae[n], {**assessment.measures, "deformity_note": None})
+            vertebrae[n] = with_measures(vertebrae[n], assessment.measures | {"deformity_note": None})
     vertebrae = [_with_reader_grade(vertebra, reader_grades.get(vertebra.id)) for vertebra in vertebrae]
     # The flag comes first, since even a grade that is withheld casts doubt on the attenuation.
     flagged = with_attenuation_flags(vertebrae, samples)
     return tuple(map(_without_unsupported_grade, flagged, assessments))
 
 
-def _updated(vertebra: Vertebra, measures: Mapping[str, Measure]) -> Vertebra:
-    return replace(vertebra, measures={**vertebra.measures, **measures})
-
-
 def _with_reader_grade(vertebra: Vertebra, grade: int | None) -> Vertebra:
     if grade is None:
         return vertebra
-    return _updated(vertebra, {"deformity_grade": grade, "deformity_note": None, "grade_confirmed": True})
+    return with_measures(
+        vertebra, {"deformity_grade": grade, "deformity_note": None, "grade_confirmed": True}
+    )
 
 
 def _with_sample(vertebra: Vertebra, sample: Sample | None, observations: Observations) -> Vertebra:
     """The vertebra with its slice, attenuation and outline, or with the reasons that it lacks them."""
     measures = dict(sample.place if sample else _NO_SLICE)
-    obstacle = _why_unmeasurable(vertebra)
+    why_not = _why_unmeasurable(vertebra)
 
     if observations.modality is Modality.CT:
         if any(doubt.code in DOUBTFUL_UNITS for doubt in observations.doubts):
             measures |= no_attenuation("The scan may not be in Hounsfield units.")
-        elif obstacle or not (sample and sample.attenuation):
-            measures |= no_attenuation(obstacle or _NOT_SAMPLED)
+        elif why_not or not (sample and sample.attenuation):
+            measures |= no_attenuation(why_not or _NOT_SAMPLED)
         else:
             measures |= sample.attenuation
     if sample is None or sample.is_outlined:
-        measures["outline_note"] = obstacle or (sample.outline_note if sample else _NOT_SAMPLED)
+        measures["outline_note"] = why_not or (sample.outline_note if sample else _NOT_SAMPLED)
     if Role.SEGMENTER in observations.models:
         measures |= _mask_measures(vertebra, sample.mask if sample else None, observations.modality)
-    if sample and sample.outline and not obstacle:
+    if sample and sample.outline and not why_not:
         vertebra = replace(vertebra, outline=sample.outline, corners=sample.outline.corners)
     return replace(vertebra, measures=measures)
 
@@ -122,6 +120,6 @@ def _without_unsupported_grade(vertebra: Vertebra, assessment: fractures.Assessm
     if assessment.objection is None or "height_loss" not in measures:
         return vertebra
     if measures.grade_confirmed:
-        return _updated(vertebra, {"height_loss": None})
+        return with_measures(vertebra, {"height_loss": None})
     note = measures.outline_note or assessment.objection
-    return _updated(vertebra, {"height_loss": None, "deformity_grade": None, "deformity_note": note})
+    return with_measures(vertebra, {"height_loss": None, "deformity_grade": None, "deformity_note": note})

@@ -37,7 +37,7 @@ class Model:
     settings: Mapping[str, Any] = field(default_factory=dict)
     """The method's parameters, as JSON values."""
     calibration: Mapping[str, Any] | None = None
-    """See `numbering.Calibration`. A model without one never says `ok`."""
+    """The fields of a `Calibration`. A model without one never says `ok`."""
     card: Mapping[str, Any] = field(default_factory=dict)
     """Data, credit, licences, command and figures, as JSON values."""
     digest: str = "unsaved"

@@ -3,6 +3,7 @@
 import numpy as np
 
 from spinemark.core.scan import Grid
+from spinemark.geometry.resampling import indices_by_axis
 
 Box = tuple[slice, ...]
 
@@ -17,9 +18,8 @@ def grown(box: Box, margin: int, shape: tuple[int, ...]) -> Box:
 
 def box_around(grid: Grid, points_lps: np.ndarray, reach_mm: float = 0.0) -> Box:
     """The smallest box of the voxels within `reach_mm` of points (n, 3), or nearest to them. Never empty."""
-    lps_to_voxel = np.linalg.inv(grid.voxel_to_lps)
-    indices = lps_to_voxel[:3, :3] @ points_lps.T + lps_to_voxel[:3, 3:]
-    reach = reach_mm * np.linalg.norm(lps_to_voxel[:3, :3], axis=1)
+    indices = indices_by_axis(grid, points_lps)
+    reach = reach_mm * np.linalg.norm(np.linalg.inv(grid.voxel_to_lps)[:3, :3], axis=1)
     ends = np.rint([indices.min(axis=1) - reach, indices.max(axis=1) + reach])
     low, high = np.clip(ends, 0, np.subtract(grid.shape, 1)).astype(int)
     return tuple(map(slice, low.tolist(), (high + 1).tolist()))

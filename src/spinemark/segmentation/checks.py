@@ -30,8 +30,8 @@ def why_implausible(
         is_cut: Whether the image cuts the vertebra, which may then be of any small size.
     """
     size_mm, spacing_mm = crop.frame.size_mm, crop.grid.spacing_mm
-    down, back, _ = crop.frame.from_lps(crop.grid.to_lps(np.argwhere(body))).T
-    if not body.any() or np.hypot(down, back).min() > _FURTHEST_BODY:
+    inferior, posterior, _ = crop.frame.from_lps(crop.grid.to_lps(np.argwhere(body))).T
+    if not body.any() or np.hypot(inferior, posterior).min() > _FURTHEST_BODY:
         return "No vertebral body was found at its centre."
     if confidence < _LEAST_CONFIDENCE[crop.modality]:
         return "The edges of the vertebra cannot be made out."

@@ -1,14 +1,13 @@
 """Putting the bodies' own masks together on one grid."""
 
-import itertools
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
 
 from spinemark.core.masks import LEAST_LOG_ODDS, BodyMask, LogOdds, MissingMask, Part, Segmentation
 from spinemark.core.scan import Grid
+from spinemark.core.threads import thread_map
 from spinemark.segmentation.boxes import Box, bounding_box, box_around, box_grid, grown
 from spinemark.segmentation.interpolation import index_fields, is_inside, trilinear
 from spinemark.segmentation.pieces import joined
@@ -48,10 +47,8 @@ def compose(masks: Iterable[BodyMask | MissingMask], grid: Grid, threads: int = 
         threads: How many threads to use.
     """
     present = sorted((mask for mask in masks if isinstance(mask, BodyMask)), key=lambda mask: mask.body)
-    with ThreadPoolExecutor(threads) as pool:
-        claims = list(
-            itertools.chain.from_iterable(pool.map(lambda mask: _claims(mask, present, grid), present))
-        )
+    claims_by_mask = thread_map(lambda mask: _claims(mask, present, grid), present, threads)
+    claims = [claim for each in claims_by_mask for claim in each]
     if not claims:
         return Segmentation(
             grid, (slice(0, 0),) * 3, np.zeros((0, 0, 0), np.int16), np.zeros((0, 0, 0), np.uint8)

@@ -1,7 +1,7 @@
 """What the segmenter's networks take and give. A change here needs new models.
 
-A CT crop's axes run footward, backward and leftward in the vertebra's own frame. An MR crop keeps the scan's
-own sagittal slices, which are thick: its axes run leftward through them, then footward and backward.
+A CT crop's axes point inferior, posterior and left in the vertebra's own frame. An MR crop keeps the scan's
+own sagittal slices, which are thick: its axes point left through them, then inferior and posterior.
 """
 
 from enum import IntEnum

@@ -25,9 +25,10 @@ UNLISTED = 0
 ANY_OWNER = 31
 """The owner of a voxel that may belong to any vertebra's posterior elements or disc."""
 DISC_OFFSET = 100
+"""In VerSe's scheme, what is added to a vertebra's value for the disc below it."""
 _SMALLEST_MASK_MM3 = 150.0
 """A smaller mask is a speck, even in a single slice of a neck."""
-_SPIDER_CANAL = 100
+_SPIDER_CANAL, _SPIDER_DISC_OFFSET = 100, 200
 _SPINEPS_BODY, _SPINEPS_POSTERIOR, _SPINEPS_CANAL = (49, 50), range(41, 49), (60, 61)
 _VERTEBRA_CLASS, _DISC_CLASS, _CANAL_CLASS = 1, 2, 3
 _LEAST_ARCH_SHARE = 0.04
@@ -35,7 +36,7 @@ _LEAST_ARCH_SHARE = 0.04
 _LAMINA_TOP = -0.15
 """Near the midline a vertebra's arch begins about level with its body's centre, in vertebral heights."""
 _SPINOUS_DROP_PER_MM = 0.008
-"""In vertebral heights: a spinous process slopes footward, from about 28 mm behind the centre."""
+"""In vertebral heights: a spinous process slopes inferiorly, from about 28 mm behind the centre."""
 
 
 class Tissue(IntFlag):
@@ -82,9 +83,11 @@ def read_reference(entry: Entry, modality: Modality) -> Reference:
     for value, level in mask.levels.items():
         owner_of[value], tissue_of[value] = VERSE_NUMBERS[level], Tissue.VERTEBRA
         if mask.scheme is SCHEMES["verse"]:
-            owner_of[value + DISC_OFFSET], tissue_of[value + DISC_OFFSET] = VERSE_NUMBERS[level], Tissue.DISC
+            disc = value + DISC_OFFSET
+            owner_of[disc], tissue_of[disc] = VERSE_NUMBERS[level], Tissue.DISC
         elif mask.scheme is SCHEMES["spider"]:
-            owner_of[value + 200], tissue_of[value + 200] = VERSE_NUMBERS[level], Tissue.DISC
+            disc = value + _SPIDER_DISC_OFFSET
+            owner_of[disc], tissue_of[disc] = VERSE_NUMBERS[level], Tissue.DISC
             tissue_of[_SPIDER_CANAL] = Tissue.CANAL
     reference = Reference(mask.grid, owner_of[mask.voxels], tissue_of[mask.voxels])
 

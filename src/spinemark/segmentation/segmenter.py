@@ -1,11 +1,11 @@
 """Running the segmenter on the bodies of a scan."""
 
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from spinemark.core.masks import BodyMask, MissingMask
 from spinemark.core.scan import Modality, Scan
+from spinemark.core.threads import thread_map
 from spinemark.errors import ModelError
 from spinemark.geometry.frames import VertebralFrame
 from spinemark.networks.model_file import Model
@@ -60,8 +60,8 @@ class Segmenter:
             ModelError: The model is for the other modality.
         """
         segment_body = self.for_scan(scan)
-        with ThreadPoolExecutor(self._threads) as pool:
-            return dict(zip(frames, pool.map(segment_body, frames, frames.values()), strict=True))
+        masks = thread_map(lambda body: segment_body(body, frames[body]), frames, self._threads)
+        return dict(zip(frames, masks, strict=True))
 
     def for_scan(self, scan: Scan) -> Callable[[int, VertebralFrame], BodyMask | MissingMask]:
         """A function that segments one body of a scan, from its ID and its frame. Threads may share it.

@@ -1,4 +1,4 @@
-"""Felzenszwalb's 31 HOG features, for windows index any position, scale and angle on a slice."""
+"""Felzenszwalb's 31 HOG features, for windows at any position, scale and angle on a slice."""
 
 import numpy as np
 

@@ -172,11 +172,8 @@ class _Optimizer:
         ]
         # Muon takes matrices. These share their memory with the kernels.
         self._matrices = [self._as_matrix(weight.data) for weight in self._hidden_weights]
-        self.muon = (
-            torch.optim.Muon(self._matrices, weight_decay=0.1, adjust_lr_fn="match_rms_adamw")
-            if _has_bfloat16(self._matrices[0].device)
-            else _Float32Muon(self._matrices, weight_decay=0.1, adjust_lr_fn="match_rms_adamw")
-        )
+        muon_type = torch.optim.Muon if _has_bfloat16(self._matrices[0].device) else _Float32Muon
+        self.muon = muon_type(self._matrices, weight_decay=0.1, adjust_lr_fn="match_rms_adamw")
         other_parameters = [
             p for p in network.parameters() if not any(p is weight for weight in self._hidden_weights)
         ]

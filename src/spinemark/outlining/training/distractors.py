@@ -42,7 +42,7 @@ def with_schmorl_node(pixels: np.ndarray, points: np.ndarray, rng: np.random.Gen
 def with_cement(
     crop: np.ndarray, pixels: np.ndarray, points: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """Paint a lumpy cast of cement into a CT crop. It may distance an endplate, or leak through it.
+    """Paint a lumpy cast of cement into a CT crop. It may reach an endplate, or leak through it.
 
     Args:
         crop: In HU, (rows, columns).

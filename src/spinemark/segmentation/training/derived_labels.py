@@ -46,7 +46,8 @@ def on_fine_grid(reference: Reference) -> Reference:
     )
 
     # Each label's indicator is smoothed and interpolated, and the largest fraction wins.
-    fine, best, total = np.zeros(grid.shape, np.uint16), *np.zeros((2, *grid.shape), np.float32)
+    fine = np.zeros(grid.shape, np.uint16)
+    best, total = np.zeros((2, *grid.shape), np.float32)
     smoothing = np.maximum(0.4 * FINE_MM / reference.grid.spacing_mm, 0.35)
     for code, box in boxes.items():
         source = grown(box, 2, codes.shape)

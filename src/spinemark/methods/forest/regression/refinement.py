@@ -47,10 +47,8 @@ class ShapeAppearanceModel:
     def is_valid(self) -> bool:
         """Tell whether the arrays have the right shapes."""
         levels = len(REGULAR_LEVELS)
-        return self.templates.shape == (
-            levels,
-            *(2 * TEMPLATE_RADII + 1),
-        ) and self.steps_mm.shape == self.spreads_mm.shape == (levels - 1, 3)
+        has_templates = self.templates.shape == (levels, *(2 * TEMPLATE_RADII + 1))
+        return has_templates and self.steps_mm.shape == self.spreads_mm.shape == (levels - 1, 3)
 
     def refine(self, scan: Scan, levels: range, predicted_lps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Move consecutive levels to the positions that jointly fit their templates and their steps best.

@@ -41,13 +41,12 @@ _EASY_NEGATIVE_SCORE = -1.1
 """A negative that scores no higher is beyond the SVM's margin of −1, and is dropped after the round."""
 
 
-def fit(cases: Sequence[Case], options: FitOptions, parameters: Parameters | None = None) -> Model:
+def fit(cases: Sequence[Case], options: FitOptions) -> Model:
     """Train a HOG model.
 
     Args:
         cases: Labelled sagittal MR scans. Only the lumbar ones are used.
         options: The effort scales the rounds of mining and the search for negatives.
-        parameters: In place of the defaults.
 
     Raises:
         UsageError: The options ask for fine-tuning.
@@ -55,7 +54,7 @@ def fit(cases: Sequence[Case], options: FitOptions, parameters: Parameters | Non
     """
     if options.start_from is not None:
         raise UsageError("hog cannot start from another model: it is always trained from scratch.")
-    parameters = parameters or Parameters()
+    parameters = Parameters()
     # Cervical and thoracic scans would teach this lumbar method bodies of another shape.
     cases = [
         case

@@ -8,9 +8,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from spinemark import renumber, save_result
 from spinemark.core.scan import Grid
 from spinemark.errors import LabelError
 from spinemark.reading.labels import read_labels, read_points
+from tests.support.spines import column_scan, spine_on
 
 AFFINE = np.array([[0, 0, -2.0, 40], [0.8, 0.1, 0, -30], [0.1, -0.9, 0, 200], [0, 0, 0, 1]])
 GRID = Grid((50, 60, 20), AFFINE)
@@ -162,3 +164,13 @@ def test_a_mutated_file_gives_labels_or_a_label_error(tmp_path_factory, document
         path = written(folder, json.dumps(mutated(document, rng)))
     with contextlib.suppress(LabelError):
         assert np.isfinite(read_labels(path, GRID).centers_lps).all()
+
+
+def test_a_rejected_result_is_no_label_file(tmp_path):
+    spine = spine_on(column_scan())
+    save_result(spine, path := tmp_path / "a.json")
+    assert read_labels(path, GRID).levels == spine.levels
+    save_result(renumber(spine, reject="The count is wrong"), path)
+    for read in (read_labels, read_points):
+        with pytest.raises(LabelError, match=r"a\.json: It is a rejected result"):
+            read(path, GRID)

@@ -10,6 +10,7 @@ import numpy as np
 from spinemark.core.anatomy import parse_level
 from spinemark.core.labels import LabelledDisc, LabelledVertebra, Labels
 from spinemark.core.scan import Grid
+from spinemark.core.spine import Status
 from spinemark.errors import LabelError, UsageError
 from spinemark.reading.documents import read_json, read_text
 from spinemark.reading.fcsv import as_markups
@@ -83,6 +84,8 @@ def _read_unchecked(path: Path, grid: Grid, scheme: str | None) -> _UncheckedLab
     document = read_json(path)
     with _errors_prefixed_with(path):
         match document:
+            case {"vertebrae": _, "status": str(status)} if status.strip().lower() == Status.REJECTED:
+                raise LabelError("It is a rejected result. Correct and accept it, or leave it out.")
             case {"vertebrae": _}:
                 return _from_spinemark_json(document)
             case {"markups": _}:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from spinemark import load_result, save_result
+from spinemark import load_result, renumber_file, save_result
 from spinemark.cohort.review.overview import refresh_overview
 from spinemark.core.spine import Angles, Cobb
 from tests.support import dicom
@@ -92,3 +92,9 @@ def test_bone_density_is_that_of_l1_or_the_nearest_usable_level(cohort):
     row = cohort.table()[0]
     assert (row["bone_density_hu"], row["bone_density_level"]) == ("104.5", "L2")
     assert row["contrast_given"].lower() == "true"
+
+
+def test_a_reviewers_reason_is_not_taken_for_a_uid(cohort):
+    cohort.add("a.nii").run()
+    renumber_file(cohort.output / "a.json", reject="Excluded by section 2.1.3 of the protocol")
+    assert "section 2.1.3 of" in cohort.column("reasons")["a.nii"]

@@ -38,7 +38,9 @@ COHORT_VERTEBRA_COLUMNS = ("scan", "modality", *VERTEBRA_COLUMNS, "corrected", "
 Row = dict[str, Any]
 
 _SLICE_MEASURES = ("slice_axis", "slice_index", "instance_number", "instance_uid", "frame")
-_UID_COLUMNS, _TEXT_COLUMNS = ("instance_uid", "series"), ("reasons", "notes", "error")
+_UID_COLUMNS = ("instance_uid", "series")
+_TEXT_COLUMNS = ("notes", "error")
+"""Those that can quote a UID. `reasons` quotes none, and can hold a reviewer's own words."""
 _UID = re.compile(r"(?<![\w./\\])[012](?:\.\d+){2,}(?![\w/\\])")
 """A DICOM UID, unless it is part of a path. UIDs often spell the date of the scan."""
 _CHANGED_BY_HAND = "The result was changed outside spinemark. Run the batch again to update its other files."
@@ -69,7 +71,7 @@ def scan_row(record: Record, folder: Path) -> tuple[Row, CohortResult | None]:
     if record.error:
         return _screened({"scan": record.name, "status": "failed", "error": record.error}, record), None
     if record.skipped:
-        return _screened({"scan": record.name, "status": "skipped", "reasons": record.skipped}, record), None
+        return {"scan": record.name, "status": "skipped", "reasons": record.skipped}, None
     files = ResultFiles.at(folder, record.result_stem)
     try:
         is_read = files.stored and files.has_result_file
@@ -98,10 +100,9 @@ def scan_row(record: Record, folder: Path) -> tuple[Row, CohortResult | None]:
         "result": record.result,
         "reviewed": spine.reviewed,
     }
-    row |= _bone_density_cells(shown)
-    return _screened(
-        row | _extract_cells(result, shown) | _angle_cells(shown) | _fracture_cells(shown), record
-    ), result
+    row |= _bone_density_cells(shown) | _extract_cells(result, shown)
+    row |= _angle_cells(shown) | _fracture_cells(shown)
+    return _screened(row, record), result
 
 
 def vertebra_rows_of(row: Row, result: CohortResult) -> Iterator[Row]:

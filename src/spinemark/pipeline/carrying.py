@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from spinemark.core.doubts import Doubt, Scope
@@ -83,18 +82,21 @@ def carry_decision(earlier: Spine, spine: Spine) -> Spine:
     if not earlier.corrected:
         return spine
 
-    with suppress(CorrectionError):
+    has_every_edit = True
+    try:
         spine = _with_body_edits(earlier, spine)
         spine = _with_levels(earlier, spine)
+    except CorrectionError:
+        has_every_edit = False
     spine = _with_grades(earlier, spine)
-    has_same_levels = all(_level_at(v.center, spine) == [v.level] for v in earlier)
+    is_carried = has_every_edit and all(_level_at(v.center, spine) == [v.level] for v in earlier)
     is_accepted = earlier.reviewed and earlier.status is not Status.REJECTED
-    if is_accepted and has_same_levels and len(spine) == len(earlier):
+    if is_accepted and is_carried and len(spine) == len(earlier):
         return accept(spine)
     if earlier.status is Status.REJECTED:
         reasons = [edit.reason for edit in earlier.edits if edit.action is Action.REJECT]
         return reject(spine, reasons[-1] or "")
-    if is_accepted or not has_same_levels:
+    if is_accepted or not is_carried:
         return _with_doubt(spine, _set_aside(earlier, "an earlier version of this scan"))
     return spine
 

@@ -67,14 +67,15 @@ def test_a_broken_file_is_still_a_scan(tmp_path):
 
 
 def test_a_rerun_reads_no_header_and_notices_a_change(tmp_path, monkeypatch):
-    root, cache = with_files(tmp_path / "in", "a.mhd", "a.raw", "b.nii"), tmp_path / "out" / "cache.json"
+    root, cache = with_files(tmp_path / "in", "voxels.raw", "b.nii"), tmp_path / "out" / "cache.json"
+    (root / "a.mhd").write_text("NDims = 3\nElementDataFile = voxels.raw\n")
     save(series(FEW), root / "study")
     before = find_scans(root, cache=cache)
     assert not any(word in cache.read_text().lower() for word in ("secret", "id-7431", "2.25.100"))
     with monkeypatch.context() as patch:
         patch.delattr(studies, "_identify")
         assert find_scans(root, cache=cache) == before
-    (root / "a.raw").write_text("longer")
+    (root / "voxels.raw").write_text("longer")
     (root / "study" / "000.dcm").unlink()
     after = find_scans(root, cache=cache)
     assert [old.signature == new.signature for old, new in zip(before, after, strict=True)] == [

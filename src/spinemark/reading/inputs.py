@@ -5,6 +5,7 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from spinemark.errors import ScanError
 from spinemark.reading.folders import is_hidden, walk
 from spinemark.reading.names import PAIR_SUFFIXES, has_suffix, is_dicomdir, is_volume, other_of_pair, stem_of
 from spinemark.reading.studies import StudyIndex, StudyPart, digest, signature_of_files
+from spinemark.reading.text_headers import read_text_header
 
 _log = logging.getLogger(__name__)
 
@@ -113,7 +115,7 @@ def files_of(path: Path) -> list[Path]:
         except ScanError:  # `read_scan` will refuse it too, at the cost of this one scan.
             return []
     elif has_suffix(path, (".mhd", ".nhdr")):
-        files = [path, *(path.with_name(stem_of(path) + suffix) for suffix in _DETACHED_SUFFIXES)]
+        files = [path, *_detached_data_of(path)]
     elif has_suffix(path, PAIR_SUFFIXES) and is_volume(path):
         files = [path, other_of_pair(path)]
     elif is_volume(path) or has_suffix(path, ".zip") or not path.exists():
@@ -122,6 +124,14 @@ def files_of(path: Path) -> list[Path]:
         files = sorted(file for file in path.parent.iterdir() if not is_hidden(file.name) and file.is_file())
     skipped = () if is_volume(path) else _NEVER_DICOM
     return [file for file in files if not has_suffix(file, skipped)]
+
+
+def _detached_data_of(header: Path) -> list[Path]:
+    """The data file that a NRRD or MetaImage header names, if the header can be read and the file exists."""
+    with suppress(OSError, ScanError):
+        data_file = read_text_header(header).data_file
+        return [data_file] if data_file != header and data_file.is_file() else []
+    return []
 
 
 def _common_folder(parts: list[StudyPart]) -> Path:

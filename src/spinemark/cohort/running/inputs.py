@@ -158,7 +158,9 @@ def list_audited(manifest: Path, scheme: str | None) -> list[Input]:
 
 
 def _label_files(labels: Path) -> list[Path]:
-    return sorted(labels.iterdir()) if labels.is_dir() else [labels]
+    if labels.is_dir():
+        return sorted(labels.iterdir())
+    return files_of(labels) if is_volume(labels) else [labels]
 
 
 def _input_of(entry: Entry) -> Input:

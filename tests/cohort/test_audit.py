@@ -1,7 +1,9 @@
 """Auditing masks, one or a cohort's."""
 
+import gzip
 import json
 import re
+import shutil
 
 import nibabel
 import numpy as np
@@ -96,6 +98,16 @@ def test_a_label_table_needs_no_scheme_and_stays_in_the_copy(audit, cohort, tmp_
     assert "no value for L5" in audit(save_mask(tmp_path / "b.nii", UP, values=version_1, table=version_1))[1]
 
 
+def test_the_copy_leaves_out_what_the_masks_header_says_of_the_patient(audit, cohort, tmp_path):
+    image = nibabel.load(save_mask(tmp_path / "plain.nii", UP))
+    for field in ("db_name", "descrip", "aux_file", "intent_name"):
+        image.header[field] = "Secret^Jo"
+    image.header.extensions.append(nibabel.nifti1.Nifti1Extension("comment", b'{"PatientName": "Secret^Jo"}'))
+    nibabel.save(image, tmp_path / "mask.nii")
+    audit(tmp_path / "mask.nii", "--scheme", "verse")
+    assert b"Secret" not in gzip.decompress((cohort.output / "scan_renumbered.nii.gz").read_bytes())
+
+
 @pytest.fixture
 def manifest(cohort):
     save_scan(SCAN, cohort.source / "scan.nii")
@@ -128,6 +140,19 @@ def test_a_cohort_has_the_worst_first_and_goes_on_when_a_mask_changes(manifest, 
         save_mask(cohort.source / f"{name}.nii")
     assert [audit_cohort(manifest, cohort) for _ in range(2)] == [2, 0]
     assert [row["verdict"] for row in cohort.table("audit.csv")].count("agrees") == 3
+
+
+def test_a_cohort_notices_a_change_in_a_masks_data_file_alone(cohort, tmp_path):
+    save_scan(SCAN, cohort.source / "scan.nii")
+    (manifest := cohort.source / "masks.csv").write_text("image,mask\nscan.nii,mask.hdr")
+    for names in (UP, RIGHT):
+        image = nibabel.load(save_mask(tmp_path / "whole.nii", names))
+        nibabel.save(image, tmp_path / f"{names[0]}.hdr")
+    shutil.copy(tmp_path / "T12.hdr", cohort.source / "mask.hdr")
+    for data_file, verdict in (("T12.img", "disagrees"), ("L1.img", "agrees")):
+        shutil.copy(tmp_path / data_file, cohort.source / "mask.img")
+        audit_cohort(manifest, cohort)
+        assert cohort.table("audit.csv")[0]["verdict"] == verdict
 
 
 def test_the_page_shows_both_names_and_a_decision_changes_the_verdict(manifest, cohort, reviewer):

@@ -76,9 +76,7 @@ def parse_scheme(text: str) -> str:
 
 
 def embedded_scheme(path: Path) -> Scheme | None:
-    """The scheme in the label table that TotalSegmentator writes as a NIfTI extension, or None
-    without one.
-    """
+    """The scheme in a NIfTI file's label table, or None if it has none."""
     if not has_suffix(path, NIFTI_SUFFIXES):
         return None
     import nibabel
@@ -88,17 +86,21 @@ def embedded_scheme(path: Path) -> Scheme | None:
     except ValueError:  # A qform that only nibabel refuses, so TotalSegmentator did not write it.
         return None
     for extension in getattr(header, "extensions", ()):
-        try:
-            table = ElementTree.fromstring(extension.content.strip(b"\0 \r\n")).iter("Label")
-            names = {(label.text or "").strip().lower(): int(label.get("Key", "")) for label in table}
-        except (ElementTree.ParseError, ValueError):
-            continue
-        if names:
+        if names := label_table_in(extension.content):
             levels = {
                 names[name]: level for level in LEVELS if (name := f"vertebrae_{level.lower()}") in names
             }
             return Scheme(levels, names.get("sacrum"))
     return None
+
+
+def label_table_in(extension: bytes) -> dict[str, int]:
+    """The value of each name in the NIfTI extension that TotalSegmentator writes. Empty for any other."""
+    try:
+        table = ElementTree.fromstring(extension.strip(b"\0 \r\n")).iter("Label")
+        return {(label.text or "").strip().lower(): int(label.get("Key", "")) for label in table}
+    except (ElementTree.ParseError, ValueError):
+        return {}
 
 
 def totalsegmentator_mismatches(voxels: np.ndarray, grid: Grid) -> Iterator[str]:

@@ -13,7 +13,11 @@ from spinemark.core.spine import Status
 from spinemark.errors import LabelError
 from spinemark.reading.documents import read_json
 from spinemark.reading.names import NIFTI_SUFFIXES, has_suffix
+from spinemark.reading.schemes import label_table_in
 from spinemark.writing.inputs import EncoderInputs, Unwritable
+
+_FREE_TEXT_FIELDS = ("data_type", "db_name", "aux_file", "intent_name")
+"""Converters can write a patient's name or ID here or in an extension, and masks often keep that header."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +61,7 @@ def encode_audit_picture(inputs: EncoderInputs) -> bytes:
 
 
 def encode_renumbered(inputs: EncoderInputs) -> bytes:
-    """A copy of a mask that is only shifted, with our levels. NIfTI keeps its header and its other labels."""
+    """A copy of a mask that is only shifted, with our levels. NIfTI keeps its geometry and other labels."""
     import nibabel
 
     from spinemark.writing import volumes
@@ -79,4 +83,8 @@ def encode_renumbered(inputs: EncoderInputs) -> bytes:
     for plane in voxels.T:
         is_label = (plane > 0) & (plane < len(new_value_of))
         plane[is_label] = new_value_of[np.rint(plane[is_label]).astype(int)]
-    return volumes.encode_image(nibabel.Nifti1Image(voxels, None, image.header, dtype=voxels.dtype), spine)
+    copy = nibabel.Nifti1Image(voxels, None, image.header, dtype=voxels.dtype)
+    for field in _FREE_TEXT_FIELDS:
+        copy.header[field] = ""
+    copy.header.extensions[:] = [each for each in copy.header.extensions if label_table_in(each.content)]
+    return volumes.encode_image(copy, spine)

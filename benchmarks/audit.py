@@ -69,7 +69,7 @@ def count(entry, split, locator, tried, hit):
     spine = locator.locate(scan)
     if not tally("scans marked ok", spine.status is Status.OK):
         return
-    mask = entry.mask and read_mask(entry.mask, entry.scheme or "verse")
+    mask = entry.mask and read_mask(entry.mask, entry.scheme, default="verse")
     sets = {"masks": (body_centers(mask), list(find_mixed_labels(spine, mask)))} if mask else {}
     if entry.labels and entry.split in (split, None):
         sets["label files"] = read_points(entry.labels, scan.source.grid), []

@@ -21,6 +21,8 @@ from spinemark.networks.model_file import SHIPPED, Model
 from spinemark.segmentation.composing import compose
 from spinemark.segmentation.reference import level_frames
 from spinemark.segmentation.segmenter import Segmenter
+from spinemark.storage.listing import Listing
+from spinemark.storage.store import Store
 from tests.support.beads import bead_manifest
 from tests.support.vertebrae import dice, masked_manifest, save_image, spine_grid
 
@@ -119,6 +121,15 @@ def test_evaluate_prints_and_writes_dice_by_region(tmp_path):
     assert (overall["region"], lumbar["region"], lumbar["count"]) == ("all", "lumbar", 3)
     assert lumbar["dice"] == pytest.approx(np.mean([float(row["dice"]) for row in rows]), abs=1e-3)
     assert f"{lumbar['dice']:.3f}" in result.output
+
+
+def test_evaluate_leaves_nothing_of_an_earlier_evaluation_but_what_was_edited(tmp_path):
+    out = tmp_path / "out"
+    with Store.open(out) as store:
+        Listing(store, "evaluate").write({"vertebrae.csv": b"old", "one.png": b"old", "two.png": b"old"})
+    (out / "two.png").write_bytes(b"annotated")
+    evaluate_segmenter(masked_manifest(tmp_path, "CT"), out)
+    assert {path.name for path in out.glob("[!.]*")} == {"masks.csv", "summary.json", "two.png"}
 
 
 def test_evaluate_reports_a_mask_that_it_cannot_read(tmp_path):

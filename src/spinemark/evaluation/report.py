@@ -40,21 +40,19 @@ class Report:
         taken: set[str] = set()
         self._pictures = {case: f"{claim_name(file_stem(case), taken)}.png" for case in cases}
         self._listing.check([SUMMARY, TABLE, *self._pictures.values()])
-        self._outdated = self._listing.names
+        self._drawn: list[str] = []
 
     def add_picture(self, case: Case, spine: Spine) -> None:
         """Write a picture of a case's result, with its labels marked."""
         name, content = self._pictures[case.name], io.BytesIO()
         draw(spine, case.scan, case.labels).save(content, "PNG", compress_level=1)
         self._listing.write({name: content.getvalue()})
-        self._outdated.discard(name)
+        self._drawn.append(name)
 
     def finish(self, outcomes: Sequence[Outcome], summary: Mapping[str, Any]) -> None:
         """Write the table and the summary, and delete what is left of an earlier evaluation."""
-        files: dict[str, bytes | None] = dict.fromkeys(filter(self._listing.is_ours, self._outdated))
-        files[TABLE] = encode_table(_COLUMNS, (row for outcome in outcomes for row in _rows(outcome)))
-        files[SUMMARY] = encode_summary(summary)
-        self._listing.write(files)
+        table = encode_table(_COLUMNS, (row for outcome in outcomes for row in _rows(outcome)))
+        self._listing.supersede({TABLE: table, SUMMARY: encode_summary(summary)}, keep=self._drawn)
 
 
 def encode_summary(summary: Mapping[str, Any]) -> bytes:

@@ -117,7 +117,7 @@ def evaluate_segmenter(
         }
         if listing:
             table = encode_table(_COLUMNS, ({column: row[column] for column in _COLUMNS} for row in rows))
-            listing.write({TABLE: table, SUMMARY: encode_summary(summary)})
+            listing.supersede({TABLE: table, SUMMARY: encode_summary(summary)})
     return summary
 
 

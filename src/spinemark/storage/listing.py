@@ -60,6 +60,11 @@ class Listing:
         files[self._path] = json.dumps(self._checksums, sort_keys=True).encode()
         self._store.commit(files | {self._path_in_0_2: None})
 
+    def supersede(self, contents: Mapping[str, bytes], keep: Iterable[str] = ()) -> None:
+        """Write files, and remove all others of ours that are not in `keep`. An edited file stays."""
+        outdated = filter(self.is_ours, self.names - set(keep))
+        self.write({**dict.fromkeys(outdated), **contents})
+
 
 def _listed_by_0_1(folder: Path) -> dict[str, dict[str, str]]:
     """The checksums of the tables and pages that a batch or an evaluation wrote there, by the command."""

@@ -23,6 +23,22 @@ def test_renumber_needs_no_scan_and_updates_the_table(spinemark, result):
     assert "T12" in Path("out/scan.csv").read_text()
 
 
+def test_a_corrected_result_gets_more_formats_and_keeps_them_up_to_date(spinemark, centers):
+    def labels():
+        (markup,) = json.loads(Path("out/scan.mrk.json").read_bytes())["markups"]
+        return [point["label"] for point in markup["controlPoints"]]
+
+    spinemark("locate scan.nii.gz --method beads -o out --format json")
+    spinemark("renumber out/scan.json --set L2=L1")
+    assert spinemark("renumber out/scan.json --format slicer").status == 0
+    assert labels()[:2] == ["T12", "L1"]
+    spinemark("renumber out/scan.json --reset")
+    assert labels()[:2] == ["L1", "L2"]
+
+    status, _, err = spinemark("renumber out/scan.json --format sr")
+    assert (status, "scan.nii.gz is not DICOM" in err) == (2, True)
+
+
 @pytest.mark.parametrize(
     "options",
     [
@@ -34,6 +50,8 @@ def test_renumber_needs_no_scan_and_updates_the_table(spinemark, result):
         "--add 1,2",
         "--accept --reject no",
         "--extract L3",
+        "--format slicer",
+        "--format nonsense",
     ],
 )
 def test_a_wrong_renumbering_call_changes_nothing(spinemark, result, options):

@@ -47,6 +47,9 @@ def renumber(
         list[Path] | None,
         Option("--model", metavar="PATH", help="Your own model that measured the result, if it has moved."),
     ] = None,
+    formats: Annotated[
+        str | None, Option("--format", metavar="LIST", help="More outputs to write, as for locate.")
+    ] = None,
     extract: options.Extract = None,
     aligned: options.Aligned = None,
     decisions: Annotated[
@@ -71,6 +74,7 @@ def renumber(
             reset,
             scan,
             model,
+            formats is not None,
             extract,
             aligned,
         )
@@ -105,6 +109,7 @@ def renumber(
         reset=reset,
         scan=scan,
         model=model,
+        formats=formats,
         extract=options.listed(extract),
         aligned=options.listed(aligned),
     )

@@ -15,7 +15,7 @@ from spinemark.errors import LabelError, UsageError
 from spinemark.pipeline.corrections import renumber
 from spinemark.pipeline.models import ModelSet, ModelSources
 from spinemark.pipeline.sources import Sources
-from spinemark.pipeline.update import Destination, update
+from spinemark.pipeline.update import Destination, check_possible, update
 from spinemark.reading.own_scan import read_own_scan
 from spinemark.reading.tables import read_table
 from spinemark.storage.outbox import announce
@@ -33,6 +33,7 @@ def renumber_file(
     *,
     scan: object = None,
     model: ModelSources = None,
+    formats: str | Iterable[str] | None = None,
     extract: str | Iterable[str] = (),
     aligned: str | Iterable[str] = (),
     **edits: Any,
@@ -43,9 +44,10 @@ def renumber_file(
         path: The result's JSON file.
         changes: As for `renumber`.
         scan: The result's own scan, if it is no longer where it was read. It is needed only to measure a body
-            that is placed, and to cut an extract again.
+            that is placed, to cut an extract again, and for more outputs.
         model: As for `renumber`.
-        extract: More slices or ranges to cut, as for `write_outputs`.
+        formats: More outputs to write, as for `write_outputs`.
+        extract: More slices or ranges to cut, likewise.
         aligned: More crops, likewise.
         **edits: The other keywords of `renumber`.
 
@@ -54,11 +56,11 @@ def renumber_file(
 
     Raises:
         LabelError: The file is no result.
-        UsageError: The arguments do not go together, or an extract is asked for and the scan cannot be found.
+        UsageError: The arguments do not go together, or an output is asked for and the scan cannot be found.
         CorrectionError: No spine fits the edits, or the scan is another.
         OutputError: The folder cannot be written, or stays locked.
     """
-    path, options = Path(path), OutputOptions.checked(None, extract, aligned)
+    path, options = Path(path), OutputOptions.checked(formats, extract, aligned)
     # Before the lock, so that a wrong path or scan leaves nothing behind and keeps nobody waiting.
     before = load_result(path)
     if not path.name.endswith(RESULT):
@@ -72,6 +74,8 @@ def renumber_file(
         before, ResultFiles.at(folder, stem)
     ):
         raise UsageError("The scan is no longer where it was read, so this needs --scan.")
+    if sources.scan:
+        check_possible(options, sources.scan)
 
     with open_cohort(folder) if record else Store.open(folder):
         spine = renumber(load_result(path), changes, scan=sources.scan, model=model, **edits)

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import spinemark
+from spinemark.measures.fractures import possible_fractures
 from tests.support.outlines import LEVELS, built, with_samples
 
 WEDGE, BICONCAVE, CRUSH = np.array([(1, 0.9, 0), (0, 1, 0), (0.9, 1, 0.7)])
@@ -119,6 +120,14 @@ def test_a_loss_must_be_clear_of_its_error():
     assert grades(sharp)[3:6] == [2, 0, 0]
     assert_withheld(blurred["L1"], "not clear of")
     assert_withheld(blurred["L3"], "too uncertain")
+
+
+def test_a_low_vertebra_without_a_grade_is_a_possible_fracture_until_a_reader_grades_it():
+    spine = built({"T11": 1 - 0.6 * CRUSH, "L1": 1 - 0.27 * WEDGE}, in_mask={"L4": 1 - 0.3 * CRUSH})
+    blurred = with_samples(spine, outline_errors_mm=(2, 2, 2))
+    assert possible_fractures(spine) == ["L4"]
+    assert possible_fractures(blurred) == ["L1", "L4"]
+    assert possible_fractures(spinemark.renumber(blurred, grade={"L1": 0})) == ["L4"]
 
 
 def test_a_moderate_loss_is_withheld_if_the_mask_failed():

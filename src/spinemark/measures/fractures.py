@@ -7,6 +7,7 @@ import numpy as np
 
 from spinemark.core.measures import Measure
 from spinemark.core.observations import Numbering, Sample
+from spinemark.core.spine import Spine, Vertebra
 from spinemark.measures.endplates import Endplates
 from spinemark.measures.height_error import height_errors_mm, outline_errors_mm
 from spinemark.measures.height_loss import expected_heights_mm, height_losses, partial_losses
@@ -82,6 +83,29 @@ def genant_grade(loss: float) -> int:
     return sum(loss >= threshold for threshold in GRADE_LOSSES)
 
 
+def possible_fractures(spine: Spine) -> list[str]:
+    """The levels whose grade is withheld although their outline or their mask has lost height."""
+    names, samples = tuple(vertebra.level for vertebra in spine), spine.samples
+    losses = height_losses([_outline_heights_mm(vertebra) for vertebra in spine], names)
+    mask_losses = partial_losses([_mask_heights_mm(samples.get(vertebra.id)) for vertebra in spine], names)
+    return [
+        vertebra.level
+        for vertebra, loss, in_mask in zip(spine, losses, mask_losses, strict=True)
+        if vertebra.level and vertebra.measures.deformity_grade is None and loss is not None
+        if loss >= GRADE_LOSSES[0] or _is_low_in_mask(in_mask)
+    ]
+
+
+def _outline_heights_mm(vertebra: Vertebra) -> np.ndarray | None:
+    measures = vertebra.measures
+    heights_mm = measures.height_front_mm, measures.height_middle_mm, measures.height_back_mm
+    return None if None in heights_mm else np.array(heights_mm)
+
+
+def _is_low_in_mask(mask_losses: np.ndarray | None) -> bool:
+    return mask_losses is not None and bool(mask_losses.max() >= GRADE_LOSSES[1])
+
+
 def _mask_heights_mm(sample: Sample | None) -> np.ndarray | None:
     return np.array(sample.mask.heights_mm) if sample and sample.mask and sample.mask.heights_mm else None
 
@@ -106,7 +130,7 @@ def _is_severe(shape: BodyShape, errors_mm: np.ndarray) -> bool:
 
 def _why_not_intact(greatest_losses: np.ndarray, mask_losses: np.ndarray | None) -> str | None:
     """Why a body that seems normal may still have a moderate fracture."""
-    if mask_losses is not None and mask_losses.max() >= GRADE_LOSSES[1]:
+    if _is_low_in_mask(mask_losses):
         return "The mask shows a loss of height that the outline does not."
     if greatest_losses.max() >= GRADE_LOSSES[1]:
         return "The heights are too uncertain to rule out a fracture."

@@ -16,6 +16,7 @@ from spinemark.core.scan import Modality
 from spinemark.core.spine import Spine, Status
 from spinemark.errors import LabelError
 from spinemark.measures.bone_density import bone_density_vertebra
+from spinemark.measures.fractures import possible_fractures
 from spinemark.measures.selections import ALL, extracts_in, is_in_view
 from spinemark.storage.outbox import refusal_notes
 from spinemark.storage.result_files import ResultFiles
@@ -32,7 +33,7 @@ SCAN_COLUMNS = (
     *("cervical_lordosis", "thoracic_kyphosis", "lumbar_lordosis", "cobb_degrees", "cobb_levels"),
     *("worst_collapse_level", "worst_height_loss", "worst_deformity_grade"),
     *("graded_vertebrae", "unconfirmed_fractures", "duplicate_of"),
-    *("bone_density_hu", "bone_density_level"),
+    *("bone_density_hu", "bone_density_level", "possible_fracture_levels"),
 )
 COHORT_VERTEBRA_COLUMNS = ("scan", "modality", *VERTEBRA_COLUMNS, "corrected", "reviewed", "extract_file")
 Row = dict[str, Any]
@@ -176,14 +177,18 @@ def _angle_cells(spine: Spine) -> Row:
 
 
 def _fracture_cells(spine: Spine) -> Row:
-    """The vertebra with the highest grade and, among those, the greatest loss of height."""
+    """The vertebra with the highest grade and, among those, the greatest loss of height.
+
+    A grade of 0 alone would pass for "no fracture", so the low vertebrae that have no grade stand beside it.
+    """
+    possible: Row = {"possible_fracture_levels": " ".join(possible_fractures(spine)) or None}
     graded = [
         vertebra for vertebra in spine if vertebra.level and vertebra.measures.deformity_grade is not None
     ]
     if not graded:
-        return {}
+        return possible
     worst = max(graded, key=lambda v: (v.measures.deformity_grade, v.measures.height_loss or 0))
-    return {
+    return possible | {
         "worst_collapse_level": worst.level,
         "worst_height_loss": worst.measures.height_loss,
         "worst_deformity_grade": worst.measures.deformity_grade,

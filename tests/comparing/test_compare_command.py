@@ -53,7 +53,9 @@ def contents(folder):
 
 def test_the_files_agree_with_each_other_and_a_second_run_changes_none(scans, capsys):
     assert command("compare a.nii b.nii -o out") == 0
-    assert "ok (3 vertebrae in common, L3 to L5)" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "ok (3 vertebrae in common, L3 to L5)" in printed
+    assert "new fracture" in printed
     written = document()
     assert (written["status"], written["reasons"]) == ("ok", [])
     rows = list(csv.DictReader(Path("out/a_vs_b.csv").read_text(encoding="utf-8-sig").splitlines()))
@@ -142,6 +144,30 @@ def test_results_in_memory_need_their_own_scans_and_no_file_is_written(scans):
     assert comparison["l4"].later_center == later["L3"].center
     assert [row["level"] for row in comparison.to_records()] == ["L3", "L4", "L5"]
     assert sorted(Path().iterdir()) == list(scans)
+
+
+def test_the_summaries_tell_no_fracture_from_no_assessment_and_say_why_there_is_no_hu_change(scans):
+    comparison = spinemark.compare(*scans)
+
+    def with_pairs(*changes):
+        pairs = (replace(pair, **each) for pair, each in zip(comparison, changes, strict=True))
+        return replace(comparison, pairs=tuple(pairs))
+
+    new, intact = {"new_fracture": True}, {"new_fracture": False}
+    possible, unknown = ({"new_fracture": None, "height_change_mm": mm} for mm in (-6.0, None))
+    expected = {
+        "No new fracture was found.": (intact, intact, intact),
+        "No new fracture was found. Not assessed: L3, L5.": (unknown, intact, unknown),
+        "Possible new fracture: L4.": (intact, possible, intact),
+        "New fracture: L5. Possible new fracture: L3. Not assessed: L4.": (possible, unknown, new),
+        "No vertebra could be assessed for a new fracture.": (unknown, unknown, unknown),
+    }
+    assert [with_pairs(*changes).fracture_summary for changes in expected.values()] == list(expected)
+    assert replace(comparison, pairs=()).fracture_summary == ""
+
+    noted, plain = {"hu_note": "The tube voltages differ."}, {"hu_note": None}
+    assert with_pairs(noted, plain, noted).hu_summary == "HU change: The tube voltages differ."
+    assert with_pairs(noted, plain, plain).hu_summary == ""
 
 
 def test_the_real_follow_up_matches_and_has_no_new_fracture(data):

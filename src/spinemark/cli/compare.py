@@ -66,6 +66,8 @@ def _show(title: str, comparison: Comparison) -> None:
             for tag, pair in zip(comparison.tags, comparison, strict=True)
         ]
         console.table(("Level", "Height change mm", "HU change", ""), rows, "<>><")
+    for summary in filter(None, (comparison.fracture_summary, comparison.hu_summary)):
+        console.say(f"  {summary}")
     for reason in comparison.reasons:
         console.say(f"  {reason}", colour)
     if comparison.level_status != comparison.status:

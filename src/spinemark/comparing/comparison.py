@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 
 from spinemark.core.observations import Heights, Point
+from spinemark.core.scan import Modality
 from spinemark.core.spine import Spine, Status, level_range, tags_of
 from spinemark.writing import Written
 
@@ -65,6 +67,11 @@ class Pair:
     agreement: float | None
     """How alike the two images are. None if this vertebra has its nearest neighbour's transform."""
 
+    @property
+    def is_possible_fracture(self) -> bool:
+        """Whether a loss of height was measured that the images can neither confirm nor rule out."""
+        return self.new_fracture is None and self.height_change_mm is not None
+
 
 @dataclass(frozen=True, repr=False)
 class Comparison:
@@ -117,6 +124,30 @@ class Comparison:
         lenders = [s for s in (self.earlier, self.later) if s.status is not Status.OK and not s.named_from]
         reasons = dict.fromkeys(text for s in lenders or (self.earlier, self.later) for text in s.reasons)
         return (" ".join(["The pairs are certain, but their levels need a review.", *reasons]),)
+
+    @property
+    def fracture_summary(self) -> str:
+        """The new fractures, the possible ones and the vertebrae that were not assessed, in sentences."""
+        groups: dict[str, list[str]] = {"New fracture": [], "Possible new fracture": [], "Not assessed": []}
+        new, possible, unassessed = groups.values()
+        for tag, pair in zip(self.tags, self.pairs, strict=True):
+            if pair.new_fracture:
+                new.append(tag)
+            elif pair.new_fracture is None:
+                (possible if pair.is_possible_fracture else unassessed).append(tag)
+        if self.pairs and len(unassessed) == len(self.pairs):
+            return "No vertebra could be assessed for a new fracture."
+        none_found = ["No new fracture was found."] if self.pairs and not (new or possible) else []
+        return " ".join(none_found + [f"{name}: {', '.join(tags)}." for name, tags in groups.items() if tags])
+
+    @property
+    def hu_summary(self) -> str:
+        """Between two CT scans, the `hu_note` of most pairs, such as that only one scan has contrast."""
+        if self.earlier.modality is self.later.modality is Modality.CT:
+            for note, count in Counter(pair.hu_note for pair in self.pairs).items():
+                if note and count > len(self.pairs) / 2:
+                    return f"HU change: {note}"
+        return ""
 
     @property
     def tags(self) -> tuple[str, ...]:

@@ -88,8 +88,10 @@ def _draw_heading(pen: Pen, comparison: Comparison) -> None:
 
 
 def _remarks(comparison: Comparison) -> list[tuple[str, Colour]]:
-    fractured = [tag for tag, pair in zip(comparison.tags, comparison, strict=True) if pair.new_fracture]
-    found = [(f"New fracture: {', '.join(fractured)}.", RED)] if fractured else []
+    colours = set(map(_colour, comparison))
+    fracture_colour = next((colour for colour in (RED, AMBER) if colour in colours), WHITE)
+    summaries = [(comparison.fracture_summary, fracture_colour), (comparison.hu_summary, GREY)]
+    found = [(text, colour) for text, colour in summaries if text]
     note_colour = GREY if comparison.level_status is MatchStatus.OK else AMBER
     notes = [(note, note_colour) for note in comparison.notes]
     return [*((reason, AMBER) for reason in comparison.reasons), *found, *notes]
@@ -104,7 +106,7 @@ def _title(when: str, spine: Spine) -> str:
 def _colour(pair: Pair | None) -> Colour:
     if pair is None:
         return GREY
-    if pair.new_fracture is None and pair.height_change_mm is not None:
+    if pair.is_possible_fracture:
         return AMBER
     return RED if pair.new_fracture else WHITE
 

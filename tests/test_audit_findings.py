@@ -32,10 +32,10 @@ def test_right_labels_agree(offset):
 @pytest.mark.parametrize(
     ("names", "message"),
     [
-        ("T12 L1 L2 L3 L4", "The labels put T12-L4 1 level lower than we do, on our L1-L5."),
-        ("L2 L3 L4 L5 S1", "The labels put L2-S1 1 level higher than we do, on our L1-L5."),
-        ("L1 L2 L3 L5 L6", "The labels put L5-L6 1 level higher than we do, on our L4-L5."),
-        ("T11 T12 L1 L2 L3", "The labels put T11-L3 2 levels lower than we do, on our L1-L5."),
+        ("T12 L1 L2 L3 L4", "Our L1-L5 is labelled T12-L4, a shift of 1 level."),
+        ("L2 L3 L4 L5 S1", "Our L1-L5 is labelled L2-S1, a shift of 1 level."),
+        ("L1 L2 L3 L5 L6", "Our L4-L5 is labelled L5-L6, a shift of 1 level."),
+        ("T11 T12 L1 L2 L3", "Our L1-L5 is labelled T11-L3, a shift of 2 levels."),
     ],
 )
 def test_a_shift_is_one_finding(names, message):

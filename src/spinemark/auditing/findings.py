@@ -183,12 +183,8 @@ def _shifted(spine: Spine, points: _Labels, matches: _Matches) -> Iterator[_Diff
         theirs, ours = zip(*group, strict=True)
         if offset:
             distance = "1 level" if abs(offset) == 1 else f"{abs(offset)} levels"
-            how = f"{distance} {'higher' if offset > 0 else 'lower'}"
-            yield (
-                Kind.SHIFTED,
-                theirs,
-                f"The labels put {_range_text(theirs)} {how} than we do, on our {_range_text(ours)}.",
-            )
+            text = f"Our {_range_text(ours)} is labelled {_range_text(theirs)}, a shift of {distance}."
+            yield Kind.SHIFTED, theirs, text
 
 
 def _level_offset(theirs: str, ours: str, spine: Spine) -> int:

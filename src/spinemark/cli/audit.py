@@ -101,8 +101,8 @@ def _audit_cohort(manifest: Path, output: Path, **settings: Any) -> None:
             manifest, output, progress=lambda done, total: show("Scans", done, total), **settings
         )
     failed = results.show_cohort(summary, Counter(row["verdict"] for row in summary.scans), output)
-    copies = sum(bool(row.get("renumbered")) for row in summary.scans)
-    console.say(f"  {console.counted(copies, 'mask')} only shifted, and renumbered in a copy.")
+    if copies := sum(bool(row.get("renumbered")) for row in summary.scans):
+        console.say(f"  Wrote a renumbered copy of {console.counted(copies, 'shifted mask')}.")
     console.say(f"  Table: {output / AUDITS}")
     console.say(f"  Review: {output / PAGE}")
     if failed or any(row["verdict"] == "disagrees" for row in summary.scans):

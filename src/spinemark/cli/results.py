@@ -38,7 +38,8 @@ def show_spine(title: object, spine: Spine) -> None:
     if spine.status == "review":
         for other in spine.alternatives[:_RUNNERS_UP_SHOWN]:
             names = " ".join(level or "?" for level in other.levels)
-            console.say(f"  Runner-up, probability {other.probability:.3f}: {names}")
+            probability = f"{other.probability:.3f}" if other.probability >= 0.001 else "under 0.001"
+            console.say(f"  Runner-up, probability {probability}: {names}")
 
 
 def _show_vertebrae(spine: Spine) -> None:
@@ -48,7 +49,7 @@ def _show_vertebrae(spine: Spine) -> None:
     for tag, vertebra in zip(spine.tags, spine, strict=True):
         measures = vertebra.measures
         attenuation = _number(measures.trabecular_hu, 0) + ("?" if measures.has_flagged_attenuation else "")
-        position = [f"{mm:.1f}" for mm in vertebra.center]
+        position = [f"{mm:z.1f}" for mm in vertebra.center]
         cells = [*[attenuation] * is_ct, _number(measures.deformity_grade, 0), _remark(vertebra)]
         rows.append([tag, *position, f"{vertebra.probability:.3f}", *cells])
     console.table(header, rows, "<" + ">" * (len(header) - 2) + "<")
@@ -65,7 +66,7 @@ def _show_discs(spine: Spine) -> None:
 
 
 def _number(value: float | None, places: int = 1) -> str:
-    return "-" if value is None else f"{value:.{places}f}"
+    return "-" if value is None else f"{value:z.{places}f}"
 
 
 def _remark(vertebra: Vertebra) -> str:

@@ -72,7 +72,8 @@ def _scheme_of(path: Path, name: str | None, voxels: np.ndarray, grid: Grid) -> 
         return embedded
     if not name:
         raise LabelError(
-            f"{path} is a mask, whose numbering cannot be guessed. Name its scheme: {', '.join(SCHEMES)}."
+            f"{path} is a mask, whose numbering cannot be guessed. Name its scheme, with --scheme or in a "
+            f"manifest's column scheme: {', '.join(SCHEMES)}."
         )
     if name == TOTALSEGMENTATOR and (mismatch := next(totalsegmentator_mismatches(voxels, grid), None)):
         raise LabelError(

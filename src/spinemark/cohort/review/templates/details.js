@@ -1,9 +1,9 @@
 // Everything round the list: what is left to do, the picture's frame, and the panel of the current scan.
 
-const FAILED = "This scan could not be processed. Mend the cause and run the command again. N goes to the next doubtful scan.";
+const FAILED = "This scan could not be processed. Fix the cause and run the command again. N goes to the next doubtful scan.";
 const ABOUT_AUDIT =
-  "Their names are pink, on the right. Accept and Reject concern our names, not their mask. " +
-  "Accepting gives the verdict anew. Rejecting clears no mask: Disagrees stays.";
+  "The audited labels are pink. Accept and Reject apply to spinemark's levels, not to those labels. " +
+  "Accepting checks the labels again, against the levels that you accept. Rejecting does not lift the verdict Disagrees.";
 const HINTS = {
   failed: FAILED,
   pending: "The run stopped before this scan. Run the command again to go on.",

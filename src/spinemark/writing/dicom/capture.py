@@ -7,7 +7,7 @@ import highdicom as hd
 import numpy as np
 from pydicom import Dataset
 
-from spinemark.writing.dicom.instances import RESEARCH_NOTICE, NewInstance, encode_instance
+from spinemark.writing.dicom.instances import RESEARCH_NOTICE, NewInstance, encode_instance, reference_item
 from spinemark.writing.inputs import EncoderInputs
 from spinemark.writing.picture import annotate
 from spinemark.writing.reformats import Reformats
@@ -40,12 +40,7 @@ def _capture(instance: NewInstance, reformats: Reformats) -> Dataset:
     )
     capture.PatientOrientation = []  # The panels face different ways, and carry their own letters.
     capture.BodyPartExamined, capture.BurnedInAnnotation = "SPINE", "NO"
-    capture.ImageComments = " ".join(
-        [RESEARCH_NOTICE, instance.status_text, *instance.spine.reasons, *instance.version_text]
-    )
-    if instance.previous:
-        replaced = Dataset()
-        replaced.ReferencedSOPClassUID = instance.previous.class_uid
-        replaced.ReferencedSOPInstanceUID = instance.previous.instance_uid
-        capture.ReferencedImageSequence = [replaced]
+    capture.ImageComments = " ".join(instance.remarks)
+    if previous := instance.previous:
+        capture.ReferencedImageSequence = [reference_item(previous.class_uid, previous.instance_uid)]
     return capture

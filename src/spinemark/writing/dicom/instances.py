@@ -59,6 +59,11 @@ class NewInstance:
     def version_text(self) -> list[str]:
         return [f"Version {self.number}: it replaces the earlier ones."] if self.previous else []
 
+    @property
+    def remarks(self) -> list[str]:
+        """All that a reader of the object must be told, as sentences."""
+        return [RESEARCH_NOTICE, self.status_text, *self.spine.reasons, *self.version_text]
+
     def series_attributes(self, series_number: int, content: str) -> dict[str, Any]:
         """Keywords for highdicom's classes. Each version has a series, since a PACS keeps one description."""
         status = self.spine.status if self.spine.status is Status.OK else self.spine.status.upper()
@@ -134,6 +139,15 @@ def require_uid(uid: object, keyword: str, format_name: str) -> None:
         raise Unwritable(
             f"No {format_name} was written: it needs the series' {keyword}, which its headers lack."
         )
+
+
+def reference_item(class_uid: str, instance_uid: str, frame: int | None = None) -> Dataset:
+    """The sequence item that cites an object, or one frame of it."""
+    item = Dataset()
+    item.ReferencedSOPClassUID, item.ReferencedSOPInstanceUID = class_uid, instance_uid
+    if frame is not None:
+        item.ReferencedFrameNumber = frame
+    return item
 
 
 def displayed_level(level: str, spine: Spine) -> str:

@@ -24,6 +24,7 @@ from spinemark.writing.dicom.instances import (
     NewInstance,
     displayed_level,
     encode_instance,
+    reference_item,
 )
 from spinemark.writing.dicom.study import BONE_WINDOW_HU
 from spinemark.writing.inputs import EncoderInputs, ImageReference, Unwritable
@@ -168,8 +169,4 @@ def _windows(planes: Sequence[ImagePlane]) -> Iterator[Dataset]:
 
 
 def _reference(plane: ImagePlane) -> Dataset:
-    item = Dataset()
-    item.ReferencedSOPClassUID, item.ReferencedSOPInstanceUID = plane.class_uid, plane.instance_uid
-    if plane.frame:
-        item.ReferencedFrameNumber = plane.frame
-    return item
+    return reference_item(plane.class_uid, plane.instance_uid, plane.frame)

@@ -15,7 +15,6 @@ from spinemark.core.spine import Spine, Vertebra
 from spinemark.writing.dicom import concepts
 from spinemark.writing.dicom.instances import (
     MANUFACTURER,
-    RESEARCH_NOTICE,
     NewInstance,
     displayed_level,
     encode_instance,
@@ -64,7 +63,7 @@ def _report(instance: NewInstance, source: SourceImages) -> Dataset:
         parts.append(measurements)
         if angles := [item for angle in concepts.angles_of(spine) for item in angle]:
             parts.append(_container(codes.DCM.DerivedImagingMeasurements, angles))
-    parts.append(_container(_EVALUATIONS, [_comment(text) for text in _remarks(instance)]))
+    parts.append(_container(_EVALUATIONS, [_comment(text) for text in instance.remarks]))
     # highdicom refuses a private SOP class, so the true classes are put in afterwards.
     report = hd.sr.Comprehensive3DSR(
         evidence=[
@@ -80,10 +79,9 @@ def _report(instance: NewInstance, source: SourceImages) -> Dataset:
     )
     classes = {image.instance_uid: image.class_uid for image in source.references}
     for study in report.CurrentRequestedProcedureEvidenceSequence:
-        for cited in (
-            each for series in study.ReferencedSeriesSequence for each in series.ReferencedSOPSequence
-        ):
-            cited.ReferencedSOPClassUID = classes[cited.ReferencedSOPInstanceUID]
+        for series in study.ReferencedSeriesSequence:
+            for cited in series.ReferencedSOPSequence:
+                cited.ReferencedSOPClassUID = classes[cited.ReferencedSOPInstanceUID]
     return report
 
 
@@ -118,10 +116,6 @@ def _library(images: Sequence[Dataset], frame_of_reference: str) -> hd.sr.Contai
     ]
     group = _container(codes.DCM.ImageLibraryGroup, [frame, *entries])
     return _container(codes.DCM.ImageLibrary, [group])
-
-
-def _remarks(instance: NewInstance) -> list[str]:
-    return [RESEARCH_NOTICE, instance.status_text, *instance.spine.reasons, *instance.version_text]
 
 
 def _comment(text: str) -> hd.sr.TextContentItem:

@@ -14,9 +14,9 @@ from spinemark import __version__
 from spinemark.core.spine import Spine
 from spinemark.writing.dicom.instances import (
     MANUFACTURER,
-    RESEARCH_NOTICE,
     NewInstance,
     encode_instance,
+    reference_item,
     require_uid,
     uid_of,
 )
@@ -71,11 +71,9 @@ def _segmentation(instance: NewInstance, inputs: EncoderInputs, stack: SourceSta
     for item in (*dataset.DimensionOrganizationSequence, *dataset.DimensionIndexSequence):
         item.DimensionOrganizationUID = uid_of(instance.instance_uid, "dimensions")
     dataset.BodyPartExamined = "SPINE"
-    dataset.ImageComments = " ".join(
-        [RESEARCH_NOTICE, instance.status_text, *spine.reasons, *instance.version_text]
-    )
+    dataset.ImageComments = " ".join(instance.remarks)
     if previous := instance.previous:
-        replaced = _reference(previous.class_uid, previous.instance_uid)
+        replaced = reference_item(previous.class_uid, previous.instance_uid)
         replaced.PurposeOfReferenceCodeSequence = [hd.sr.CodedConcept.from_code(codes.DCM.ReplacedReport)]
         dataset.ReferencedInstanceSequence = [replaced]
     return dataset
@@ -124,23 +122,15 @@ def _cite(dataset: Dataset, images: dict[str, StackImage]) -> None:
     # The frames of one image share an item.
     for source in {id(each): each for each in sources}.values():
         image = images[source.ReferencedSOPInstanceUID]
-        source.update(_reference(image.reference.class_uid, image.reference.instance_uid))
-        if image.frame is not None:
-            source.ReferencedFrameNumber = image.frame
+        source.update(reference_item(image.reference.class_uid, image.reference.instance_uid, image.frame))
 
     by_series = defaultdict(list)
     for cited in dict.fromkeys(image.reference for image in images.values()):
-        by_series[cited.series_uid].append(_reference(cited.class_uid, cited.instance_uid))
+        by_series[cited.series_uid].append(reference_item(cited.class_uid, cited.instance_uid))
     dataset.SourceImageSequence = [item for items in by_series.values() for item in items]
     dataset.ReferencedSeriesSequence = [Dataset() for _ in by_series]
     for series, (series_uid, items) in zip(dataset.ReferencedSeriesSequence, by_series.items(), strict=True):
         series.SeriesInstanceUID, series.ReferencedInstanceSequence = series_uid, items
-
-
-def _reference(class_uid: str, instance_uid: str) -> Dataset:
-    item = Dataset()
-    item.ReferencedSOPClassUID, item.ReferencedSOPInstanceUID = class_uid, instance_uid
-    return item
 
 
 def _decimals(values: Sequence[float] | np.ndarray) -> list[DSfloat]:

@@ -27,7 +27,10 @@ from spinemark.reading.modality import rescale_to_approximate_hu
 
 Anchors = Mapping[str, Sequence[float]]
 
-COARSEST_RESLICED_MM = 3.0
+_COARSEST_RESLICED_MM = 3.0
+"""In a sagittal reformat of MR slices this far apart, a disc is only one to three slices high."""
+_MIN_SLICE_ANISOTROPY = 1.5
+"""An axis runs across the slices only if its spacing is this many times that from left to right."""
 
 
 class Locator:
@@ -134,7 +137,7 @@ def _check_sagittal(scan: Scan) -> None:
     grid = oriented(scan).grid
     for axis, plane in ((2, "axial"), (1, "coronal")):
         spacing = grid.spacing_mm[axis]
-        coarse = spacing >= COARSEST_RESLICED_MM and spacing > 1.5 * grid.spacing_mm[0]
+        coarse = spacing >= _COARSEST_RESLICED_MM and spacing > _MIN_SLICE_ANISOTROPY * grid.spacing_mm[0]
         if scan.modality is Modality.MR and (coarse or grid.shape[axis] == 1):
             found = (
                 f"a single {plane} slice"

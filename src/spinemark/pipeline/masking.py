@@ -32,6 +32,7 @@ Masks = dict[int, BodyMask | MissingMask]
 _AROUND_CENTER = 0.3 * (np.indices((3, 3, 3)).reshape(3, -1).T - 1)
 """Points that lie in a vertebral body, in units of its frame's size."""
 _LEAST_TISSUE_HU = -500.0
+"""Half way from air to water, and far below any marrow."""
 _REMEMBERED_MASKS = 100
 """Four whole spines, in about 20 MB: a job may try several series of a study before it writes one."""
 _recent: OrderedDict[str, BodyMask | MissingMask] = OrderedDict()

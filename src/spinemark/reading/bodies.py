@@ -17,13 +17,19 @@ _BALL_RADIUS_FRACTION = 0.7
 _BODY_ONLY_FRACTION = 0.8
 """If the opening keeps more than this fraction, the mask holds only the body, and all of it is used."""
 _MIN_VOLUME_MM3 = 50.0
-"""A smaller label is ignored."""
+"""A smaller label is a few stray voxels: it would fit into a cube of 4 mm."""
 _MAX_S1_HEIGHT_MM = 70.0
 """A taller S1 is the whole sacrum, to which VerSe gives the same value."""
 _SECOND_BODY_FRACTION = 0.5
 """A second thick core may be another body if it has this fraction of the largest core's volume."""
 _MIN_BODY_DISTANCE_MM = 14.0
 """Two cores are separate bodies only if they are further apart than this, superior to inferior."""
+_MAX_SLAB_MM = 8.0
+"""A label this thin is a slab of the body in a few slices, whose faces are not the bone's surface."""
+_REGROWTH_FACTOR = 1.3
+"""A core grows back by more than the ball's radius, to regain the body's rims, which an opening takes off."""
+_DENS_HALF_HEIGHT_MM, _DENS_REACH_MM = 2.5, 18.0
+"""The dens is the part of C2 in the plane of C1's ring and inside it. The ring is about 30 mm across."""
 
 
 def body_centers(mask: Mask) -> list[LabelledVertebra]:
@@ -63,8 +69,8 @@ def _crop_label(mask: Mask, value: int, box: tuple[slice, ...]) -> tuple[Grid, n
 
 def _centers_of_bone(grid: Grid, bone: np.ndarray) -> list[np.ndarray]:
     """The centre of each body in one label's voxels: usually one, the largest first."""
-    # Do not pad a thin axis: a few slices show a slab of the body, whose faces are not bone surface.
-    margins = (grid.spacing_mm * (np.array(grid.shape) - 1) > 8) | (min(grid.shape) == max(grid.shape))
+    is_thick = grid.spacing_mm * (np.array(grid.shape) - 1) > _MAX_SLAB_MM
+    margins = is_thick | (min(grid.shape) == max(grid.shape))
     padded = np.pad(bone, margins.astype(int)[:, None].repeat(2, axis=1))
     padded = scipy.ndimage.binary_fill_holes(padded)
     depth = scipy.ndimage.distance_transform_edt(padded, sampling=grid.spacing_mm)
@@ -76,7 +82,7 @@ def _centers_of_bone(grid: Grid, bone: np.ndarray) -> list[np.ndarray]:
     large_cores = np.count_nonzero(sizes >= _SECOND_BODY_FRACTION * sizes.max())
     for core in np.argsort(-sizes)[: min(large_cores, 4)]:
         distance_to_core = scipy.ndimage.distance_transform_edt(cores != core + 1, sampling=grid.spacing_mm)
-        body = padded & (distance_to_core <= radius * 1.3)
+        body = padded & (distance_to_core <= radius * _REGROWTH_FACTOR)
         if body.sum() > _BODY_ONLY_FRACTION * padded.sum():
             body = padded
         center = grid.to_lps(np.argwhere(body).mean(axis=0) - margins)
@@ -97,5 +103,6 @@ def _dens_center(atlas_lps: np.ndarray, c2: tuple[Grid, np.ndarray] | None) -> n
         return ring_center
     ring_normal = np.linalg.eigh(np.cov(atlas_lps.T))[1][:, 0]
     offsets = c2[0].to_lps(np.argwhere(c2[1])) - ring_center
-    in_ring = (np.abs(offsets @ ring_normal) < 2.5) & (np.linalg.norm(offsets, axis=1) < 18)
+    in_plane = np.abs(offsets @ ring_normal) < _DENS_HALF_HEIGHT_MM
+    in_ring = in_plane & (np.linalg.norm(offsets, axis=1) < _DENS_REACH_MM)
     return ring_center + offsets[in_ring].mean(axis=0) if in_ring.any() else ring_center

@@ -15,7 +15,7 @@ from spinemark.reading.names import PAIR_SUFFIXES, has_suffix, is_dicomdir, is_v
 from spinemark.reading.studies import StudyIndex, StudyPart, digest, signature_of_files
 from spinemark.reading.text_headers import read_text_header
 
-_log = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 _MASK_NAME = re.compile(
     r"(^|[-_. ])(mask|msk|seg|segmentation|labels?|labelmap)$"
@@ -91,7 +91,7 @@ def find_scans(
     if save_cache:
         index.save()
     if masks:
-        _log.warning(
+        log.warning(
             "Skipped the files named like masks (%d), such as %s. List one in a manifest to run it.",
             len(masks),
             masks[0],

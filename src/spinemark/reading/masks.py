@@ -21,6 +21,9 @@ from spinemark.reading.schemes import (
 from spinemark.reading.segments import vertebra_segments
 from spinemark.reading.volume import NO_ORIENTATION, Volume, reporting_failure
 
+_WHOLE_NUMBER_TOLERANCE = 0.05
+"""Labels that were saved with a scale factor come back slightly off."""
+
 
 @dataclass(frozen=True, eq=False)
 class Mask:
@@ -100,7 +103,7 @@ def read_label_image(path: Path) -> tuple[Grid, np.ndarray]:
     for plane, source in zip(voxels.T, volume.voxels.T, strict=True):
         values = np.nan_to_num(source.astype(np.float32))
         whole = np.rint(values)
-        if values.min() < -1 or np.abs(values - whole).max() > 0.05:
+        if values.min() < -1 or np.abs(values - whole).max() > _WHOLE_NUMBER_TOLERANCE:
             raise LabelError(f"{path} is not a mask: it holds negative values or fractions.")
         plane[:] = np.clip(whole, 0, 255)
     return grid, voxels

@@ -15,9 +15,7 @@ _FIRST_TAGS = (b"\2\0\0\0", b"\2\0\1\0", b"\x08\0\0\0", b"\x08\0\5\0", b"\x08\0\
 
 
 def starts_like_dicom(start: bytes) -> bool:
-    """Whether a file's first bytes hold DICOM's preamble or, as in old files, the start of a bare
-    data set.
-    """
+    """Whether a file starts with DICOM's preamble or, as old files do, with a bare data set."""
     return start[128:132] == b"DICM" or (start[:4] in _FIRST_TAGS and b"1.2.840.10008" in start)
 
 

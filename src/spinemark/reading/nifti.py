@@ -128,9 +128,8 @@ def _read_header(stream: IO[bytes], path: Path, is_pair: bool) -> Any:
             if len(start) < header_class.sizeof_hdr:
                 raise EOFError
             header = header_class(start[: header_class.sizeof_hdr], check=False)
-            if (
-                is_pair and header["magic"] != header_class.pair_magic
-            ):  # Analyze, which states no orientation.
+            is_analyze = is_pair and header["magic"] != header_class.pair_magic
+            if is_analyze:  # It states no orientation, and has other fields in these places.
                 header["magic"] = header_class.pair_magic
                 header["sform_code"] = header["qform_code"] = header["xyzt_units"] = 0
             if is_pair or header["magic"] == header_class.single_magic:

@@ -11,7 +11,7 @@ from spinemark.reading.entry import Entry
 from spinemark.reading.folders import walk
 from spinemark.reading.names import VOLUME_SUFFIXES, has_suffix, stem_of
 
-_log = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 _SPLIT_FOLDERS = {
     "train": re.compile(r"training([-_]?data(set)?)?$|^train$|^spine-\d$"),
@@ -59,7 +59,7 @@ def _verse_entries(paths: list[Path], images: list[Path]) -> list[Entry]:
         if not case.startswith("sub-") or "_seg-" in image.name:
             continue
         if key not in centroids and key not in masks:
-            _log.warning("Skipped %s, which has no labels.", image)
+            log.warning("Skipped %s, which has no labels.", image)
             continue
         entries.append(
             Entry(

@@ -62,7 +62,7 @@ def list_series(path: Path | str) -> list[SeriesInfo]:
     listed += [
         SeriesInfo(
             key=header.series,
-            number=_parse_number(header.number),
+            number=header.series_number,
             description="",
             modality=header.modality,
             plane=None,
@@ -81,7 +81,7 @@ def _stack_info(stack: Stack, patient: int, chosen: bool) -> SeriesInfo:
     first = stack.first
     return SeriesInfo(
         stack.key,
-        _parse_number(first.header.number),
+        first.header.series_number,
         redact_description(first.description, first.header.fields),
         first.header.modality,
         plane_of(stack),
@@ -91,7 +91,3 @@ def _stack_info(stack: Stack, patient: int, chosen: bool) -> SeriesInfo:
         unusable_reason(stack),
         chosen,
     )
-
-
-def _parse_number(text: str) -> int | None:
-    return int(text) if text.isdecimal() else None

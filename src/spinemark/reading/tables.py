@@ -14,6 +14,7 @@ from spinemark.reading.limits import MAX_COLUMNS
 
 _SEPARATORS = ",;\t|"
 _MAX_TITLE_LINES = 50
+"""More than any title takes, so that a row of data far down is never taken for the header."""
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from spinemark.core.masks import BodyMask
 from spinemark.core.observations import point
 from spinemark.core.scan import Grid
 from spinemark.geometry.log_odds import log_odds_at
-from spinemark.writing.reformats import Contour, View
+from spinemark.writing.reformats import SAGITTAL, Contour, View
 
 _CANAL_REACH = 0.52
 """In vertebral heights from a centre. Each body shows its own stretch of the canal, as far as its discs."""
@@ -32,7 +32,7 @@ def contours_in(
     step_px = np.array([view.width, height]) / points_lps.shape[1::-1]
     for mask in masks:
         shown = [(mask.vertebra, False)]
-        if mask.canal and view.title == "Sagittal":
+        if mask.canal and view.title == SAGITTAL:
             shown.append((mask.canal, True))
         for structure, is_canal in shown:
             corners = view.project(structure.grid.corners_lps) - (view.left, 0)

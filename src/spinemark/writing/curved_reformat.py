@@ -20,6 +20,10 @@ _GAP_PX = 6
 _TALLEST_PX, _FINEST_PX_PER_MM = 900, 3.0
 _BEYOND_ENDS_MM = 80.0
 """The views run on past the end vertebrae, to show what lies there: about two more levels."""
+_BEYOND_SCAN_MM = 8.0
+"""A black margin, which shows that the scan ends there."""
+_LABEL_ROOM_MM = 15.0
+"""An end vertebra at the edge of the scan still needs room for its label."""
 _COARSEST_SAMPLING_MM = 1.4
 _CONTOUR_STEP_MM = 1.2
 _SPLINE_STEP_PX = 8
@@ -73,10 +77,10 @@ def render_reformats(
             return (corners @ axis).min(), (corners @ axis).max()
         return (through @ axis).min() - margins_mm[0], (through @ axis).max() + margins_mm[1]
 
-    scan_top, scan_bottom = (corners @ down).min(), (corners @ down).max()
-    top, bottom = np.clip(span_mm(down, (_BEYOND_ENDS_MM, _BEYOND_ENDS_MM)), scan_top - 8, scan_bottom + 8)
-    # An end vertebra at the edge of the scan still needs room for its label.
-    top, bottom = min(top, (through @ down).min() - 15), max(bottom, (through @ down).max() + 15)
+    scan_ends = (corners @ down).min() - _BEYOND_SCAN_MM, (corners @ down).max() + _BEYOND_SCAN_MM
+    top, bottom = np.clip(span_mm(down, (_BEYOND_ENDS_MM, _BEYOND_ENDS_MM)), *scan_ends)
+    top = min(top, (through @ down).min() - _LABEL_ROOM_MM)
+    bottom = max(bottom, (through @ down).max() + _LABEL_ROOM_MM)
     spans_mm = [span_mm(panel.right, panel.margins_mm) for panel in panels]
     width_mm = sum(end - start for start, end in spans_mm)
     px_per_mm = float(

@@ -40,6 +40,7 @@ from spinemark.writing.registry import output_with_suffix
 _SEAL = re.compile(rb"spinemark-(?P<origin>\w{8})-(?P<scan>\w{8})-\w{8}-[cu]-(?P<crc>\w{8})")
 _NO_ORIGIN = "0" * 8
 _MOVED_MM = 0.1
+"""More than rounding puts between a stored centre and its stored voxel."""
 # Format 1 has only the sentences of its doubts.
 _DOUBTS = {
     "no orientation": ("no_orientation", Scope.SCAN),

@@ -81,10 +81,8 @@ class OutputKind:
         return pkgutil.resolve_name(f"{__package__}.{self.encoder}")
 
     def with_status(self, content: bytes, spine: Spine) -> bytes:
-        """A file that is still current, with the status that the result has now."""
-        return (
-            pkgutil.resolve_name(f"{__package__}.{self.restamp}")(content, spine) if self.restamp else content
-        )
+        """For a kind with `restamp`: a file that is still current, with the result's present status."""
+        return pkgutil.resolve_name(f"{__package__}.{self.restamp}")(content, spine)
 
     @cached_property
     def pattern(self) -> re.Pattern[str]:
@@ -135,12 +133,12 @@ def _cut_from_scan(
         suffix,
         f"extracts:{encoder}",
         Needs.SCAN,
-        False,
-        targets,
-        _LEVEL_OR_RANGE,
-        key,
-        restamp,
-        IfRejected.REMOVE,
+        is_format=False,
+        targets=targets,
+        target_pattern=_LEVEL_OR_RANGE,
+        key=key,
+        restamp=restamp,
+        if_rejected=IfRejected.REMOVE,
     )
 
 
@@ -225,22 +223,24 @@ ALIGNED = _cut_from_scan(
     extract_targets.aligned_crops,
     extract_targets.aligned_key,
 )
-AUDIT = OutputKind("audit", "_audit.json", "audits:encode_audit", Needs.LABELLING, False, _if_audited)
+AUDIT = OutputKind(
+    "audit", "_audit.json", "audits:encode_audit", Needs.LABELLING, is_format=False, targets=_if_audited
+)
 AUDIT_PICTURE = OutputKind(
     "audit picture",
     "_audit.png",
     "audits:encode_audit_picture",
     Needs.LABELLING | Needs.REFORMATS,
-    False,
-    _if_audited,
+    is_format=False,
+    targets=_if_audited,
 )
 RENUMBERED = OutputKind(
     "renumbered mask",
     "_renumbered.nii.gz",
     "audits:encode_renumbered",
     Needs.LABELLING | Needs.LABEL_FILE,
-    False,
-    _if_audited,
+    is_format=False,
+    targets=_if_audited,
     if_rejected=IfRejected.REMOVE,
 )
 

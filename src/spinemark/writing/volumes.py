@@ -13,6 +13,8 @@ from spinemark.geometry.resampling import resampled
 from spinemark.writing.inputs import EncoderInputs
 
 BALL_RADIUS_MM = 5.0
+_MAX_RADIUS_OVER_GAP = 0.45
+"""Under half the distance between two centres, so that their balls never touch."""
 _SAME_PLACE_MM = 0.1
 """Cosines that were rounded make a shear too, which moves no corner as far."""
 
@@ -25,7 +27,7 @@ def encode_labelmap(inputs: EncoderInputs) -> bytes:
     centers = np.array([spine[level].center for level in spine.levels])
     for level, center in zip(spine.levels, centers, strict=True):
         gaps = np.linalg.norm(centers - center, axis=1)
-        radius_mm = np.min(0.45 * gaps[gaps > 0], initial=BALL_RADIUS_MM)
+        radius_mm = np.min(_MAX_RADIUS_OVER_GAP * gaps[gaps > 0], initial=BALL_RADIUS_MM)
         voxels[tuple(_ball(grid, center, radius_mm).T)] = VERSE_NUMBERS[level]
     return encode_labels(voxels, grid, spine)
 

@@ -12,7 +12,14 @@ from spinemark.errors import ScanError, SeveralScansError, TooLargeError
 from spinemark.reading.dicom import geometry
 from spinemark.reading.dicom.damage import add_missing_slice_count, check_no_damaged_slice, misnamed_files
 from spinemark.reading.dicom.frames import Frame, frames_of
-from spinemark.reading.dicom.headers import DamagedFileError, Fields, Header, read_header, reporting_damage
+from spinemark.reading.dicom.headers import (
+    INVALID_VALUES,
+    DamagedFileError,
+    Fields,
+    Header,
+    read_header,
+    reporting_damage,
+)
 from spinemark.reading.dicom.pixels import read_pixels
 from spinemark.reading.dicom.selection import (
     best_stack,
@@ -265,7 +272,7 @@ def _describe(stack: Stack) -> str:
 
 def _dicom_slice(frame: Frame) -> DicomSlice:
     fields = frame.fields
-    with reporting_damage(frame.header.file, "its header holds values that make no sense"):
+    with reporting_damage(frame.header.file, INVALID_VALUES):
         contrast_given = _contrast_given(fields)
         voltage = fields.text("KVP")
     return DicomSlice(

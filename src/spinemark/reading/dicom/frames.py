@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from pydicom import Dataset
 
-from spinemark.reading.dicom.headers import DamagedFileError, Fields, Header, reporting_damage
+from spinemark.reading.dicom.headers import INVALID_VALUES, DamagedFileError, Fields, Header, reporting_damage
 from spinemark.reading.limits import check_shape
 
 _FUNCTIONAL_GROUP_MACROS = (
@@ -65,7 +65,7 @@ def frames_of(header: Header) -> list[Frame]:
         DamagedFileError: The header's values are invalid.
         ScanError: The image is too large.
     """
-    with reporting_damage(header.file, "its header holds values that make no sense", header.series):
+    with reporting_damage(header.file, INVALID_VALUES, header.series):
         dataset = header.dataset
         if "PerFrameFunctionalGroupsSequence" not in dataset:
             return [_parse_frame(header, header.fields, None)]

@@ -30,6 +30,9 @@ from spinemark.reading.folders import File
 from spinemark.reading.limits import MAX_DICOM_HEADER_BYTES, MAX_SURPLUS_BYTES
 from spinemark.reading.names import DICOM_START_BYTES, starts_like_dicom
 
+INVALID_VALUES = "its header holds values that make no sense"
+"""A cause for `reporting_damage`."""
+
 _UNDEFINED_LENGTH = 0xFFFFFFFF
 _FIRST_PIXEL_TAG = 0x7FE00008
 """Float Pixel Data, the lowest of the tags that hold pixel data."""
@@ -128,6 +131,11 @@ class Header:
     @property
     def fields(self) -> Fields:
         return Fields(self.dataset)
+
+    @property
+    def series_number(self) -> int | None:
+        """The Series Number, if it is a whole number."""
+        return int(self.number) if self.number.isdecimal() else None
 
 
 @contextmanager

@@ -28,9 +28,7 @@ _MAX_SAMPLE_BYTES = 2
 
 @cache
 def decoder(syntax: uid.UID) -> Decoder:
-    """A private decoder for a transfer syntax, so that the calling program's pydicom settings stay
-    unchanged.
-    """
+    """A private decoder for a transfer syntax, which leaves the caller's pydicom settings unchanged."""
     private_decoder = Decoder(syntax)
     private_decoder.add_plugin("imagecodecs", (__name__, "decode_frame"))
     return private_decoder

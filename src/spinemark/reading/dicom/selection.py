@@ -15,6 +15,7 @@ from spinemark.reading.modality_codes import describe_modality
 
 _PLANES = ("sagittal", "coronal", "axial")
 _MIN_CT_SLICES = 3
+"""One or two CT images are a topogram or the monitoring of a bolus, whatever their Image Type says."""
 _MAX_REFORMAT_SPACING_MM = 2.5
 """An MR in another plane is reformatted to sagittal if its slices are at most this far apart."""
 _MIN_COVERAGE_FRACTION = 0.7

@@ -16,7 +16,7 @@ from spinemark.reading.names import first_bytes, is_dicomdir, is_volume, is_zip,
 
 
 @contextmanager
-def open_export(source: Path | tuple[Path, ...]) -> Iterator["Export"]:
+def open_export(source: Path | tuple[Path, ...]) -> Iterator[Export]:
     """Open a DICOM export, and read its headers.
 
     Args:
@@ -48,7 +48,7 @@ def open_export(source: Path | tuple[Path, ...]) -> Iterator["Export"]:
         yield Export(source, files, header)
 
 
-def export_from_datasets(datasets: Sequence[pydicom.Dataset]) -> "Export":
+def export_from_datasets(datasets: Sequence[pydicom.Dataset]) -> Export:
     """Make an export from pydicom data sets, by encoding each as a file in memory.
 
     Raises:

@@ -3,7 +3,7 @@
 import re
 
 from spinemark.core.doubts import Doubt, Scope
-from spinemark.reading.dicom.headers import Fields, Header, reporting_damage
+from spinemark.reading.dicom.headers import INVALID_VALUES, Fields, Header, reporting_damage
 
 NOT_HUMAN = Doubt(
     "not_human",
@@ -23,7 +23,7 @@ _HUMAN_CODES = ("337915000", "30996001", "L-85B00", "L-85003", "180092")
 
 def species_doubts(header: Header) -> tuple[Doubt, ...]:
     """A doubt if the header gives a quadruped's orientation, another species than ours, or only a breed."""
-    with reporting_damage(header.file, "its header holds values that make no sense"):
+    with reporting_damage(header.file, INVALID_VALUES):
         is_quadruped = header.fields.text("AnatomicalOrientationType").upper() == "QUADRUPED"
         # Some sites enter a person's ethnic group as the breed, so a stated species overrules that.
         names = _names(header, "PatientSpecies") or _names(header, "PatientBreed")

@@ -22,6 +22,8 @@ _MAX_OVERLAP = 0.2
 """An acquisition continues another if at most this fraction of its slices lies within the other."""
 _MIN_PHASE_FRACTION = 0.8
 """A phase is kept if it has a slice at this fraction of the locations."""
+_MIN_STEP_FRACTION = 0.75
+"""Of the usual step. A shorter one is between two acquisitions that are offset from each other."""
 
 Item = TypeVar("Item")
 
@@ -159,7 +161,8 @@ def _is_one_volume(steps_mm: np.ndarray) -> bool:
     """Whether the steps are even apart from a few missing slices, as in two interleaved acquisitions."""
     if not len(steps_mm):
         return True
-    return steps_mm.min() > max(_SAME_LOCATION_MM, 0.75 * np.quantile(steps_mm, _MIN_PHASE_FRACTION))
+    usual_step_mm = np.quantile(steps_mm, _MIN_PHASE_FRACTION)
+    return steps_mm.min() > max(_SAME_LOCATION_MM, _MIN_STEP_FRACTION * usual_step_mm)
 
 
 def _join_contiguous(parts: list[list[Frame]], location_index: dict[Frame, int]) -> list[list[Frame]]:

@@ -12,7 +12,7 @@ from spinemark.core.dicom_images import Display, ModalityLut, StudyImage
 from spinemark.core.scan import Scan
 from spinemark.errors import ScanError
 from spinemark.reading.dicom.frames import Frame, frames_of
-from spinemark.reading.dicom.headers import read_header, reporting_damage
+from spinemark.reading.dicom.headers import INVALID_VALUES, read_header, reporting_damage
 from spinemark.reading.dicom.pixels import read_pixels, rescale_of
 from spinemark.reading.dicom.selection import shows_anatomy, unusable_reason
 from spinemark.reading.dicom.stacks import Stack, normal_of
@@ -67,11 +67,11 @@ def _sort_key(frame: Frame, stack: Stack) -> tuple[object, ...]:
 
 def _study_image(frame: Frame, stack: Stack, same_frame: bool, is_anatomy: bool) -> StudyImage:
     header, fields = frame.header, frame.fields
-    with reporting_damage(header.file, "its header holds values that make no sense"):
+    with reporting_damage(header.file, INVALID_VALUES):
         return StudyImage(
             series=stack.series,
             series_uid=header.series,
-            series_number=int(header.number) if header.number.isdecimal() else None,
+            series_number=header.series_number,
             class_uid=fields.text("SOPClassUID"),
             instance_uid=header.instance,
             instance_number=int(frame.instance) if fields.text("InstanceNumber") else None,
@@ -93,8 +93,7 @@ def _display(frame: Frame) -> Display:
     window: tuple[float, float] | None
     try:
         window = fields.number("WindowCenter"), fields.number("WindowWidth")
-    # A window is only a display hint, so an invalid one is ignored.
-    except ValueError:
+    except ValueError:  # A window is only a display hint, so an invalid one is ignored.
         window = 0.0, 0.0
     if not (window[1] > 1 and np.isfinite(window).all()):
         window = None

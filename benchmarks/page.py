@@ -16,19 +16,19 @@ from statistics import median
 from playwright.sync_api import sync_playwright
 
 from benchmarks.speed import show
-from spinemark.cohort.review.page import Page
 from spinemark.cohort.review.rows import scan_row
 from spinemark.cohort.running.journal import Journal
-from spinemark.storage.store import Store
 from tests.support.browsers import OFFLINE, Reviewer
+from tests.support.pages import write_page
 
 
 def enlarge(folder, count):
-    page, records = Page(Store(folder)), Journal.read(folder)[1].values()
-    rows = itertools.cycle(scan_row(record, folder) for record in records)
-    for n, (row, result) in zip(range(count), rows, strict=False):
-        page.add(row | {"scan": f"scan-{n}", "result": f"scan-{n}.json"}, result)
-    return (folder / "index.html").write_bytes(page.render("benchmark"))
+    rows = itertools.cycle(scan_row(record, folder) for record in Journal.records_in(folder))
+    scans = [
+        (row | {"scan": f"scan-{n}", "result": f"scan-{n}.json"}, result)
+        for n, (row, result) in enumerate(itertools.islice(rows, count))
+    ]
+    return write_page(folder, scans)
 
 
 def main():

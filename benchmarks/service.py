@@ -143,7 +143,7 @@ def study_and_renumber(scan, folder, orthanc, service):
 
     before = cpu_seconds(service)
     wait_for_objects(lambda: pacs.send(pacs.study_of(scan), service.port))
-    result = list(Journal.read(folder)[1].values())[-1].result
+    result = Journal.records_in(folder)[-1].result
     wait_until(lambda: result in (folder / "scans.csv").read_text(), 600)
     with Store.open(folder):  # The tables are written.
         after = cpu_seconds(service)

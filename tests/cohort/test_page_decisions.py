@@ -14,6 +14,7 @@ from spinemark.cohort.review.overview import refresh_overview
 from spinemark.cohort.review.versions import revision_of
 from spinemark.cohort.running.journal import Journal
 from spinemark.core.doubts import Doubt, Scope
+from spinemark.storage.store import Store
 from spinemark.writing.reformats import Reformats
 from tests.support.browsers import browser, reviewer  # noqa: F401
 from tests.support.outputs import pixels_of
@@ -219,7 +220,7 @@ def test_copies_keep_their_decisions_apart_until_asked(three, reviewer, tmp_path
 
 
 def test_what_a_page_of_0_1_left_in_the_browser_is_offered(three, reviewer):
-    key = f"spinemark {Journal.read(three.output)[0]} a.json"
+    key = f"spinemark {Journal(Store(three.output)).identity} a.json"
     stored = json.dumps({"version": revision_of(three.spine("a.json")), "levels": SHIFTED.split()})
     reviewer.tab.evaluate("([key, stored]) => localStorage.setItem(key, stored)", [key, stored])
     reviewer.visit()

@@ -5,13 +5,12 @@ from dataclasses import replace
 
 import pytest
 
-from spinemark.cohort.review.page import Page
 from spinemark.cohort.review.rows import scan_row
 from spinemark.cohort.running.journal import Journal
 from spinemark.numbering import edit_requests
 from spinemark.numbering.graph import numberings, whole_spines
-from spinemark.storage.store import Store
 from tests.support.browsers import browser, reviewer  # noqa: F401
+from tests.support.pages import write_page
 
 # ruff: noqa: F811
 HOSTILE = "=<img src=x onerror=alert(1)>,\"é#%'<!--<script>"
@@ -20,11 +19,11 @@ SHORT = ("T10", "T11")
 
 def show_spines(reviewer, cohort, spines):
     """A page of these results, each with the picture of the cohort's one scan."""
-    page, (record,) = Page(Store(cohort.output)), Journal.read(cohort.output)[1].values()
+    (record,) = Journal.records_in(cohort.output)
     row, result = scan_row(record, cohort.output)
-    for name, spine in spines.items():
-        page.add(row | {"scan": name, "result": name}, replace(result, spine=spine))
-    (cohort.output / "index.html").write_bytes(page.render("test"))
+    rows = [row | {"scan": name, "result": name} for name in spines]
+    results = [replace(result, spine=spine) for spine in spines.values()]
+    write_page(cohort.output, zip(rows, results, strict=True))
     reviewer.visit(cohort.output)
 
 

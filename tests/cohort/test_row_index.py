@@ -108,8 +108,5 @@ def test_a_journal_that_is_read_on_from_an_earlier_one_has_the_same_records(tmp_
         ):
             change()
             earlier = Journal(store, earlier)
-            assert (
-                (earlier.identity, earlier.records)
-                == Journal.read(tmp_path)
-                == (other.identity, other.records)
-            )
+            assert (earlier.identity, earlier.records) == (other.identity, other.records)
+            assert list(earlier.records.values()) == Journal.records_in(tmp_path)

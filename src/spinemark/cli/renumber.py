@@ -61,25 +61,9 @@ def renumber(
     One corrected name renumbers the other vertebrae and the discs. The result records each edit, and its
     pictures and tables follow. Options can be repeated and combined, and go by the names before the call.
     """
-    edited = any(
-        (
-            changes,
-            remove,
-            add,
-            move,
-            points,
-            grade,
-            accept,
-            reject is not None,
-            reset,
-            scan,
-            model,
-            formats is not None,
-            extract,
-            aligned,
-        )
-    )
-    if edited == bool(decisions):
+    edits = (changes, remove, add, move, points, grade, accept, reject is not None, reset)
+    is_for_one_result = any((*edits, scan, model, formats is not None, extract, aligned))
+    if is_for_one_result == bool(decisions):
         raise UsageError(
             "Give either RESULT.json with an edit such as --set L4=L5, or DIR --decisions FILE.csv."
         )

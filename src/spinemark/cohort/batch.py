@@ -120,9 +120,9 @@ def run_batch(
     inputs = list_inputs(source, folder, exclusions, save_cache=not dry_run)
     _check_dicom_formats(inputs.scans, outputs)
     if dry_run:
-        _, records = Journal.read(folder)
-        _refuse_served_records(records.values(), folder)
-        return Summary(preview(inputs, list(records.values()), settings, folder, progress), 0)
+        records = Journal.records_in(folder)
+        _refuse_served_records(records, folder)
+        return Summary(preview(inputs, records, settings, folder, progress), 0)
     return _run(source, inputs.scans, folder, settings, _Workers(workers, scheduler, timeout_s), progress)
 
 
@@ -156,10 +156,11 @@ def run_audit(
 def _run(
     source: Path, scans: list[Input], folder: Path, settings: Settings, workers: _Workers, progress: Progress
 ) -> Summary:
+    is_audit = any(scan.labels for scan in scans)
     with Store.open(folder, wait_s=0) as store:
         journal = Journal(store)
         _refuse_service_folder(journal)
-        check_overview(journal, is_audit=any(scan.labels for scan in scans))
+        check_overview(journal, is_audit)
         journal.listing.write({RUN: _run_record(source, settings, workers.timeout_s)})
         processed: set[str] = set()
         try:
@@ -173,9 +174,8 @@ def _run(
         log.warning(
             f"Scans no longer in {source}: {gone}. Their files are kept, but the tables leave them out."
         )
-    if not any(scan.labels for scan in scans) and (
-        copies := sum(bool(row.get("duplicate_of")) for row in rows)
-    ):
+    copies = sum(bool(row.get("duplicate_of")) for row in rows)
+    if copies and not is_audit:  # An audit lists a scan once for each of its masks.
         log.warning(f"Scans that repeat an earlier one: {copies}. See the column duplicate_of in {SCANS}.")
     _warn_of_missing_levels(rows, settings.outputs)
     return Summary(rows, len(processed))

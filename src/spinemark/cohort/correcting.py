@@ -114,7 +114,7 @@ def place_of(path: Path) -> tuple[Path, str, Record | None]:
     resolved = path.resolve()
     for folder in filter(Journal.is_in, resolved.parents):
         stem = resolved.relative_to(folder).as_posix().removesuffix(RESULT)
-        records = Journal.read(folder)[1].values()
+        records = Journal.records_in(folder)
         for record in sorted(records, key=lambda record: record.result_stem != stem):
             if stem in (record.result_stem, record.stem):
                 return folder, stem, record

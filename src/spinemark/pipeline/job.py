@@ -90,12 +90,8 @@ def run_job(job: Job, locator: Locator, scan: Scan | None = None) -> JobResult:
         is_series_fixed = bool(decided and stored and is_same_acquisition(stored.spine.scan, record))
         scan, spine = _locate(job, scan, locator, is_series_fixed)
         spine = carry_decision(stored.spine, spine) if stored else spine
-    if (
-        decided
-        and stored
-        and decided.stem == job.own_stem
-        and is_same_acquisition(stored.spine.scan, spine.scan)
-    ):
+    is_same_series = stored is not None and is_same_acquisition(stored.spine.scan, spine.scan)
+    if decided and decided.stem == job.own_stem and is_same_series:
         destination = replace(destination, stem=decided.stem, is_exact=True)
 
     labels = None

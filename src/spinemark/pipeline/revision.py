@@ -35,7 +35,6 @@ from spinemark.writing.registry import (
     IfRejected,
     Needs,
     Output,
-    output_with_suffix,
     outputs_for,
 )
 from spinemark.writing.rejection import publishable
@@ -123,7 +122,7 @@ class _Planner:
                 with self._noting_lost_model():
                     self._cache = with_masks(self._cache, self._spine, scan, self._sources.models)
             self._cache = filled_from_scan(self._cache, needs, self._spine, scan, for_dicom=for_dicom)
-        vars(self).pop("_keys", None)
+        vars(self).pop("_keys", None)  # They were made from the old cache.
 
     def outputs(self) -> list[Output]:
         """All that any command has asked for, without the files that a user has deleted since."""
@@ -152,11 +151,10 @@ class _Planner:
             return
         # The key cannot tell that a header or a mask has changed, so a source that is at hand is used.
         has_source = bool(output.kind.needs & self._sources_at_hand())
+        available = cached_needs(self._cache, publishable(self._spine)) | self._sources_at_hand()
         if written and not (has_source or self._is_stale(output)):
             self._keep(output, written)
-        elif (
-            output.kind.needs in cached_needs(self._cache, publishable(self._spine)) | self._sources_at_hand()
-        ):
+        elif output.kind.needs in available:
             self._rebuild(output)
         elif Needs.MASKS in output.kind.needs and self._keeps_result_file and not is_segmented(self._spine):
             outcome.notes.append(f"{name} needs masks, which a result edited by hand gets from renumber.")
@@ -266,7 +264,7 @@ class _Planner:
         """A header that names the patient, whom no cache holds: the scan's, or else one of our objects'."""
         from spinemark.writing.dicom import study
 
-        for output in filter(None, map(output_with_suffix, self._files.suffixes)):
+        for output in self._files.outputs:
             if self._sources.scan is None and output.kind.sop_class and self._files.is_ours(output.suffix):
                 return study.read_header(self._files.path(output.suffix).read_bytes())
         if self._find_scan() and self._sources.scan and self._sources.scan.source.dicom:

@@ -15,7 +15,7 @@ from spinemark.service.inbox import Arrival, Inbox
 from spinemark.service.rows import record_named, update_row
 from spinemark.storage.result_files import ResultFiles
 from spinemark.storage.store import Store
-from spinemark.writing.registry import ORIGINAL_IMAGE, RESULT, output_with_suffix
+from spinemark.writing.registry import ORIGINAL_IMAGE, RESULT
 from spinemark.writing.result import load_result
 
 log = logging.getLogger(__name__)
@@ -121,7 +121,7 @@ class Studies:
     def _delete_copied_images(self, stem: str) -> None:
         """An extract's DICOM file is one of the received images. Deleting it needs no room on the disk."""
         files = ResultFiles.at(self._folder, stem)
-        for output in filter(None, map(output_with_suffix, files.suffixes)):
+        for output in files.outputs:
             if output.kind is ORIGINAL_IMAGE:
                 files.path(output.suffix).unlink(missing_ok=True)
                 self.mark_overview_stale()

@@ -15,7 +15,7 @@ class Listing:
 
     Args:
         store: The folder, whose lock the caller holds.
-        command: `batch` or `evaluate`.
+        command: The name under which the list is kept, such as `batch`.
     """
 
     def __init__(self, store: Store, command: str) -> None:

@@ -32,17 +32,16 @@ def load_state(files: ResultFiles) -> tuple[Ledger, ScanCache]:
     cache = files.read_cache() if files.ledger else None
     if files.ledger and cache:
         return files.ledger, cache
-    outputs = [output for suffix in files.suffixes if (output := registry.output_with_suffix(suffix))]
+    outputs = files.outputs
     cache, versions = ScanCache(), {}
     for output in outputs:
         if files.is_ours(output.suffix):
             with suppress(LabelError, KeyError, ValueError, zlib.error):
+                path = files.path(output.suffix)
                 if output.kind.sop_class:
-                    cache, versions[output.suffix] = _from_dicom_object(
-                        cache, output, files.path(output.suffix)
-                    )
+                    cache, versions[output.suffix] = _from_dicom_object(cache, output, path)
                 else:
-                    cache = _from_file(cache, output, files.path(output.suffix))
+                    cache = _from_file(cache, output, path)
     return files.ledger or _recover_ledger(files, outputs, cache, versions), cache
 
 

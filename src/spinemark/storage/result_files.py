@@ -20,7 +20,7 @@ from spinemark.storage.ledger import DELETED, Ledger
 from spinemark.writing.document import Stored
 from spinemark.writing.inputs import ScanCache
 from spinemark.writing.options import OutputOptions
-from spinemark.writing.registry import RESULT, output_with_suffix, readings_of
+from spinemark.writing.registry import RESULT, Output, output_with_suffix, readings_of
 from spinemark.writing.result import load_stored
 
 RESULT_COPY, LEDGER, CACHE, SUPERSEDED = ".result", ".ledger", ".cache", ".superseded"
@@ -79,12 +79,20 @@ class ResultFiles:
             return None
 
     @property
-    def suffixes(self) -> list[str]:
-        """Of the files, beside the result itself, that were written for it and are still there."""
+    def listed_outputs(self) -> list[Output]:
+        """The files, beside the result itself, that were written for it. Some may have been deleted."""
         listed = [*(self.stored.files if self.stored else ()), *(self.ledger.files if self.ledger else ())]
-        return [
-            each for each in dict.fromkeys(listed) if output_with_suffix(each) and self.path(each).exists()
-        ]
+        return [output for suffix in dict.fromkeys(listed) if (output := output_with_suffix(suffix))]
+
+    @property
+    def outputs(self) -> list[Output]:
+        """The listed outputs that are still there."""
+        return [output for output in self.listed_outputs if self.path(output.suffix).exists()]
+
+    @property
+    def suffixes(self) -> list[str]:
+        """Those of `outputs`."""
+        return [output.suffix for output in self.outputs]
 
     @property
     def has_decision(self) -> bool:

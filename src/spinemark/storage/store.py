@@ -160,7 +160,10 @@ class Store:
                 # A user may have changed the file between a kill and now.
                 if plan.suffix == _STAGED and self.checksum_of(path) in (before, None):
                     try:
-                        path.unlink(missing_ok=True) if remove else staged.replace(path)
+                        if remove:
+                            path.unlink(missing_ok=True)
+                        else:
+                            staged.replace(path)
                     except PermissionError:
                         if not _can_follow_later(name):
                             raise

@@ -15,7 +15,6 @@ from spinemark.cohort.review.row_index import RowOrigin, names_in, stamps_of
 from spinemark.cohort.review.rows import (
     COHORT_VERTEBRA_COLUMNS,
     SCAN_COLUMNS,
-    CohortResult,
     Row,
     further_extract_columns,
     scan_row,
@@ -29,7 +28,7 @@ from spinemark.errors import OutputError
 from spinemark.storage.outbox import REFUSALS
 from spinemark.storage.result_files import LEDGER, ResultFiles
 from spinemark.storage.store import Store
-from spinemark.writing.registry import RESULT, output_with_suffix
+from spinemark.writing.registry import RESULT
 from spinemark.writing.tables import encode_table
 
 log = logging.getLogger(__name__)
@@ -148,7 +147,7 @@ class _Overview:
             for name, encode in self._encoders.items()
         ]
 
-        linked = names_in(folder, _linked_files(result) if result else ())
+        linked = names_in(folder, _linked_files(result.files) if result else ())
         origin = RowOrigin(
             self._key_of(record),
             read + linked,
@@ -159,10 +158,6 @@ class _Overview:
         return full_row, (origin, [*tables, entry])
 
 
-def _linked_files(result: CohortResult) -> Iterator[Path]:
+def _linked_files(files: ResultFiles) -> list[Path]:
     """The outputs that a row or the page may show or link, which are all but the objects for a PACS."""
-    files = result.files
-    listed = [*(files.stored.files if files.stored else ()), *(files.ledger.files if files.ledger else ())]
-    for output in filter(None, map(output_with_suffix, dict.fromkeys(listed))):
-        if not output.kind.sop_class:
-            yield files.path(output.suffix)
+    return [files.path(output.suffix) for output in files.listed_outputs if not output.kind.sop_class]

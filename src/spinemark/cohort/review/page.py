@@ -52,16 +52,6 @@ class Page:
 
     def __init__(self, store: Store) -> None:
         self._store, self._folder = store, store.folder
-        self._entries: list[bytes] = []
-
-    def add(self, row: Row, result: CohortResult | None, audit: StoredAudit | None = None) -> None:
-        """Add a scan for `render`. The arguments are as for `entry`."""
-        self._entries.append(self.entry(row, result, audit)[0])
-
-    def render(self, identity: str) -> bytes:
-        """The page of the scans that were added. `identity` is as for `frame`."""
-        head, tail = self.frame(identity)
-        return head + SEPARATOR.join(self._entries) + tail
 
     def entry(self, row: Row, result: CohortResult | None, audit: StoredAudit | None) -> tuple[bytes, str]:
         """A scan's entry, and the name of the picture that is written for it, if any.

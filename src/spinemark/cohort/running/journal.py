@@ -153,11 +153,10 @@ class Journal:
         return (folder / JOURNAL).is_file()
 
     @staticmethod
-    def read(folder: Path) -> tuple[str, dict[str, Record]]:
-        """The cohort's identity, and its records by their stems. It needs no lock."""
-        entries = list(map(_parse, _content_in(folder).splitlines()))
-        identity = next((entry for entry in entries if isinstance(entry, str)), uuid.uuid4().hex)
-        return identity, {entry.stem: entry for entry in entries if isinstance(entry, Record)}
+    def records_in(folder: Path) -> list[Record]:
+        """The latest record of each scan in a folder's journal. It needs no lock."""
+        entries = map(_parse, _content_in(folder).splitlines())
+        return list({entry.stem: entry for entry in entries if isinstance(entry, Record)}.values())
 
     @property
     def cohort(self) -> list[Record]:

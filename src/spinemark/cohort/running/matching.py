@@ -63,12 +63,8 @@ def follow_decisions(
             if n not in matches and own and own.stem in free and is_match(identity, own):
                 matches[n] = free.pop(own.stem)
         for n, identity in identities.items():
-            found = (
-                None
-                if n in matches
-                else next((each for each in free.values() if is_match(identity, each)), None)
-            )
-            if found:
+            matching = (each for each in free.values() if is_match(identity, each))
+            if n not in matches and (found := next(matching, None)):
                 matches[n] = free.pop(found.stem)
 
     decided_stems = {record.stem for record in decided}

@@ -32,6 +32,11 @@ def test_a_spine_shows_as_one_line():
     assert repr(spine_on(SCAN, ())) == "<Spine no_spine: CT, no vertebrae>"
 
 
+def test_a_scan_shows_as_one_line():
+    scan = spinemark.Scan(np.zeros((4, 5, 6)), np.diag([0.703125, 0.703125, 2.5, 1]), "ct")
+    assert repr(scan) == "<Scan CT: 4×5×6 voxels of 0.7031×0.7031×2.5 mm>"
+
+
 def test_the_html_has_a_row_for_each_vertebra_and_keeps_text_as_text():
     html = spine_on(SCAN, reasons=["<b>Look</b>"])._repr_html_()
     assert html.count("<tr>") == 6

@@ -117,11 +117,12 @@ def test_a_decision_is_sent_once_and_outlives_a_late_slice_and_a_respelt_name(ph
     assert site.rows() == [row]
 
 
-def test_a_rejection_outlives_a_late_slice_that_comes_with_a_respelt_name(phantom, tmp_path):
+def test_a_rejection_outlives_a_late_slice_that_comes_with_a_respelt_name(phantom, tmp_path, capsys):
     site, images = Site(tmp_path / "out"), pacs.study_of(phantom)
     with site.running():
         site.send(images[:-1])
         site.renumber("--reject", "Motion")
+        assert "sent by spinemark serve" in capsys.readouterr().err
         for image in images:
             image.PatientName = "Secret^Samuel"
         assert "REJECTED" in site.send(images).SeriesDescription

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -154,7 +154,7 @@ class Source:
         )
 
 
-@dataclass(frozen=True, eq=False, init=False)
+@dataclass(frozen=True, eq=False, init=False, repr=False)
 class Scan:
     """A 3D image and its place in the patient.
 
@@ -170,7 +170,7 @@ class Scan:
         UsageError: The modality is unknown.
     """
 
-    voxels: np.ndarray = field(repr=False)
+    voxels: np.ndarray
     grid: Grid
     modality: Modality
     source: Source
@@ -193,6 +193,12 @@ class Scan:
         object.__setattr__(self, "modality", Modality(modality))
         object.__setattr__(self, "source", source or Source(grid))
         object.__setattr__(self, "doubts", tuple(doubts))
+
+    def __repr__(self) -> str:
+        shape, spacing = (
+            "×".join(f"{n:.4g}" for n in each) for each in (self.grid.shape, self.grid.spacing_mm)
+        )
+        return f"<Scan {self.modality}: {shape} voxels of {spacing} mm>"
 
     @property
     def warnings(self) -> tuple[str, ...]:

@@ -22,6 +22,7 @@ from spinemark.pipeline.measuring import measure
 from spinemark.pipeline.sources import Sources
 from spinemark.storage import result_files
 from spinemark.storage.ledger import DELETED, Ledger, WrittenFile
+from spinemark.storage.outbox import has_sender
 from spinemark.storage.recovery import load_state
 from spinemark.storage.result_files import ResultFiles, origin_of
 from spinemark.writing import Written
@@ -333,7 +334,10 @@ class _Planner:
             notes.append(f"Removed what no longer fits the result: {', '.join(unexplained)}.")
         before = self._ledger.versions
         if renewed := [suffix for suffix, version in before.items() if self._versions[suffix] != version]:
-            notes.append(
-                f"Send each new DICOM object wherever the old one went: {', '.join(names(renewed))}."
-            )
+            if has_sender(self._files.folder):
+                notes.append("The new DICOM objects are sent by spinemark serve, now or at its next start.")
+            else:
+                notes.append(
+                    f"Send each new DICOM object wherever the old one went: {', '.join(names(renewed))}."
+                )
         return notes

@@ -15,6 +15,11 @@ REFUSALS = ".refusals"
 """The suffix of the hidden file that lists a result's objects on which the sender has given up."""
 
 
+def has_sender(folder: Path) -> bool:
+    """Whether the service sends this folder's DICOM objects, so that the user need not."""
+    return (folder / OUTBOX).is_dir()
+
+
 def announce(folder: Path, stem: str) -> None:
     """Tell the folder's sender, if it has one, to look at a result's files now and not at its next sweep."""
     with suppress(OSError):

@@ -195,9 +195,8 @@ class Scan:
         object.__setattr__(self, "doubts", tuple(doubts))
 
     def __repr__(self) -> str:
-        shape, spacing = (
-            "×".join(f"{n:.4g}" for n in each) for each in (self.grid.shape, self.grid.spacing_mm)
-        )
+        shape = "×".join(map(str, self.grid.shape))
+        spacing = "×".join(f"{mm:.4g}" for mm in self.grid.spacing_mm)
         return f"<Scan {self.modality}: {shape} voxels of {spacing} mm>"
 
     @property

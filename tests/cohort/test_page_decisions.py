@@ -130,7 +130,7 @@ def test_nothing_is_accepted_unseen_or_by_trying(three, reviewer):
 def test_a_change_that_is_not_confirmed_is_kept_and_shown_but_is_no_decision(three, reviewer):
     reviewer.press("-", "j", "a")
     reviewer.visit()
-    assert "1 not confirmed" in reviewer.text("progress")
+    assert "1 in draft" in reviewer.text("progress")
     assert reviewer.rows() == [("b.json", "accept", FOUND)]
     reviewer.press("n")
     assert reviewer.drawn == SHIFTED

@@ -89,7 +89,7 @@ def test_the_first_screen_and_a_download_say_what_to_do(mixed, reviewer):
     assert "run the command again" in reviewer.text("decision")
     reviewer.press("j", "a", "+", "d")
     assert reviewer.text("command").startswith("spinemark renumber . --decisions ")
-    assert "not confirmed are not in it: 1" in reviewer.text("left-out")
+    assert "not accepted are not in it: 1" in reviewer.text("left-out")
 
 
 def test_the_name_and_the_buttons_stay_in_view_however_much_there_is_to_say(cohort, reviewer):

@@ -63,7 +63,7 @@ def test_a_correction_goes_on_from_the_old_ones_and_reaches_the_sealed_files():
 
 
 REWORDED = {
-    "The body is too slight to hold the region.": "The vertebral body is too small for the ROI.",
+    "The body is too slight to hold the region.": "The vertebral body is too small to measure.",
     "The edge of the image cuts the body.": "The edge of the field of view cuts the vertebral body.",
 }
 

@@ -92,7 +92,7 @@ def _with_sample(vertebra: Vertebra, sample: Sample | None, observations: Observ
 def _mask_measures(vertebra: Vertebra, mask: MaskSample | None, modality: Modality) -> dict[str, Measure]:
     """The canal is measured even behind C1 and behind a cut body, neither of which has a volume."""
     if mask and vertebra.level == "S2":
-        mask = MaskSample(mask.frame, note="The segmenter knows the spine only as far down as S1.")
+        mask = MaskSample(mask.frame, note="Nothing below S1 is segmented.")
     # The thecal sac ends behind the sacrum, where its mask can run on into the epidural fat.
     is_end_of_sac = modality is Modality.MR and vertebra.level == "S1"
     canal = mask.canal if mask and not is_end_of_sac else CanalSection()
@@ -108,7 +108,7 @@ def _why_unmeasurable(vertebra: Vertebra) -> str | None:
     if vertebra.at_edge:
         return "The edge of the field of view cuts the vertebral body."
     if vertebra.level in UNMEASURED_LEVELS:
-        return "The vertebral body is too small for the ROI."
+        return "The vertebral body is too small to measure."
     if vertebra.inferred:
         return "The vertebral body was not detected; its position is inferred from its neighbours."
     return None

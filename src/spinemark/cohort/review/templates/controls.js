@@ -11,7 +11,7 @@ function download() {
   const drafts = scans.filter(draftOf);
   byId("saved-count").textContent = count(decided());
   byId("command").textContent = `spinemark renumber . --decisions ~/Downloads/${downloadDecisions()}`;
-  byId("left-out").textContent = drafts.length ? `Changes that you have not confirmed are not in it: ${count(drafts)}.` : "";
+  byId("left-out").textContent = drafts.length ? `Drafts that you have not accepted are not in it: ${count(drafts)}.` : "";
   render();
   byId("saved").showModal();
 }

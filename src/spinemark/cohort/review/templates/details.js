@@ -25,7 +25,7 @@ function renderProgress() {
   const waiting = decided().length - notDownloaded().length;
   const parts = [
     [scans.filter(isLeft), "left to review", ""],
-    [scans.filter(draftOf), "not confirmed", "unsaved"],
+    [scans.filter(draftOf), "in draft", "unsaved"],
     [[...outdated], "outdated", "unsaved"],
     [notDownloaded(), "not downloaded", "unsaved"],
     [Array(waiting), "downloaded, to apply", ""],
@@ -94,8 +94,8 @@ function standingOf(scan) {
   const [decision, state] = [decisionOf(scan), stateOf(scan)];
   if (view.tool) return `Click where the centre of ${view.tool === "add" ? "the new" : "this"} body is. Esc cancels.`;
   if (outdated.has(scan)) return "Your earlier work on this scan no longer applies: its result has changed since. Decide again.";
-  if (draftOf(scan) && sameNumbering(state, settledOf(scan))) return "The grades are changed, but not recorded. Accept, or undo.";
-  if (draftOf(scan)) return `Changed to ${changeIn(scan)}, not confirmed. Accept it, or undo.`;
+  if (draftOf(scan) && sameNumbering(state, settledOf(scan))) return "The grades are changed, as a draft. Accept it, or undo.";
+  if (draftOf(scan)) return `Changed to ${changeIn(scan)}, as a draft. Accept it, or undo.`;
   if (decision?.kind === "accept" && unconfirmedIn(scan).length) return "Accepted, but a fracture is not confirmed. Grade it, and accept again.";
   const saved = decision?.downloaded ? "Downloaded, not yet applied." : "Not downloaded yet.";
   if (decision?.kind === "accept") return `Accepted as ${span(state.levels)}. ${saved}`;

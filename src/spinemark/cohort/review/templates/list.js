@@ -46,7 +46,7 @@ const verdictBadge = (scan) => scan.verdict in VERDICTS && element("span", `badg
 function markOf(scan) {
   const decision = decisionOf(scan);
   if (outdated.has(scan)) return "Outdated";
-  if (draftOf(scan)) return "Not confirmed";
+  if (draftOf(scan)) return "Draft";
   if (decision?.kind === "accept") return sameState(decision, scan) ? "Accepted" : "Changed";
   if (decision) return decision.kind === "reject" ? "Rejected" : "Taken back";
   return scan.reviewed ? "Reviewed" : scan.corrected ? "Corrected" : "";

@@ -157,3 +157,14 @@ def test_one_first_rib_outranks_any_number_of_looks_that_are_one_off(count):
     evidence = level_evidence(looks, looks, candidates.presence, landmarks)
     spine = numbered(replace(candidates, level_evidence=evidence, landmarks=landmarks))
     assert (spine.levels, spine.counted_from) == (tuple(levels), ("first_rib",))
+
+
+@pytest.mark.parametrize("lumbar", [4, 5, 6])
+def test_plain_ribs_and_a_sacrum_name_a_variant_where_the_looks_say_nothing(lumbar):
+    levels = (*run_of("T9", "T12"), *(f"L{n + 1}" for n in range(lumbar)), "S1")
+    featureless = candidates_like(levels, sharpness=0)
+    landmarks = np.full((len(levels), 6), -8.0)
+    landmarks[:4, 3:5] = landmarks[-1, 2] = 8
+    looks = np.zeros_like(featureless.level_evidence)
+    evidence = level_evidence(looks, looks, featureless.presence, landmarks)
+    assert numbered(replace(featureless, level_evidence=evidence, landmarks=landmarks)).levels == levels

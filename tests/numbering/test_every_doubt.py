@@ -82,6 +82,12 @@ def test_stub_rib(level, reach_mm, expected):
     assert codes(resolve(replace(spine.observations, samples=(sample,)))) == expected
 
 
+def test_a_vertebra_that_shows_no_rib_is_not_said_to_have_a_stub():
+    spine = numbered(with_landmarks(T12={"right_rib": -1, "left_rib": -1}))
+    sample = Sample(spine["T12"].id, {}, rib_reach_mm=(38, 38))
+    assert codes(resolve(replace(spine.observations, samples=(sample,)))) == ["landmarks_disagree"]
+
+
 def test_no_sacrum():
     assert codes(numbered(candidates_like(run_of("L1", "L4"), needs_sacrum=True), "MR")) == ["no_sacrum"]
 

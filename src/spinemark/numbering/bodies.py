@@ -10,8 +10,11 @@ from spinemark.core.observations import Body
 Bodies = tuple[Body, ...]
 
 _IS_THORACIC = np.isin(REGULAR_LEVELS, THORACIC)
-_RIB_WEIGHT, _MAX_RIB_LOG_ODDS = 0.75, 4.0
-"""A rib is seen in the body's own slices, so it weighs more than level evidence, which neighbours share."""
+_RIB_WEIGHT, _MAX_RIB_LOG_ODDS = 0.75, 6.0
+"""A rib is seen in the body's own slices, so it weighs more than level evidence, which neighbours share.
+
+One vertebra that plainly has ribs, or plainly none, outweighs the prior against a variant.
+"""
 _CLEARER_SIDE_SHARE = 0.75
 """A last rib is often short on one side. The doubts are more cautious, and go by the mean of both."""
 

@@ -18,7 +18,9 @@ from spinemark.core.observations import Numbering
 from spinemark.numbering import prior
 
 VARIANT_LOG_PRIOR = -4.0
-"""Of one vertebra more, or of one less, in a region."""
+"""Of one vertebra more, or of one less, in a region. It is low, so that errors of the looks invent none."""
+RIB_VARIANT_LOG_PRIOR = -3.0
+"""The same where the method sees ribs. It is about the true frequency, since they seldom mislead."""
 UNVERIFIABLE_VARIANT_LOG_PRIOR = -14.0
 """The same in an MR that lacks the dens or the sacrum. MR shows no ribs that could confirm a variant."""
 MISSED_LOG_PRIOR = -8.0

@@ -50,6 +50,7 @@ class _Sign(NamedTuple):
     modalities: Sequence[Modality] = tuple(Modality)
 
 
+_NO_RIB = "seems to bear no rib"
 _SIGNS = (
     _Sign("dens", ["C2"], ["C2"], "shows no dens", "looks like the axis, with its dens", either_way=["C1"]),
     _Sign("sacrum", SACRAL, ["S1"], "does not look like part of the sacrum", "looks like part of the sacrum"),
@@ -57,7 +58,7 @@ _SIGNS = (
         "rib",
         THORACIC,
         ["T1", "T12", "T13"],
-        "seems to bear no rib",
+        _NO_RIB,
         "seems to bear a rib",
         modalities=[Modality.CT],
     ),
@@ -125,12 +126,17 @@ def landmark_doubts(
     modality = observations.modality
     if not landmarks_seen(bodies, names, is_whole, observations):
         yield Doubt("no_landmark", Scope.COUNT, _NO_LANDMARK[modality])
-    for body, name, whole in zip(bodies, names, is_whole, strict=True):
-        if name and whole and (appearance := _contradiction(_landmarks_of(body), name, modality)):
-            yield Doubt("landmarks_disagree", Scope.COUNT, f"The landmarks disagree: {name} {appearance}.")
+    contradictions = {
+        name: appearance
+        for body, name, whole in zip(bodies, names, is_whole, strict=True)
+        if name and whole and (appearance := _contradiction(_landmarks_of(body), name, modality))
+    }
+    for name, appearance in contradictions.items():
+        yield Doubt("landmarks_disagree", Scope.COUNT, f"The landmarks disagree: {name} {appearance}.")
     for name in _levels_with_stub_ribs(bodies, names, _rib_reaches_mm(observations)):
-        text = f"{name} seems to have a stub of a rib: it is transitional, and may be thoracic or lumbar."
-        yield Doubt("stub_rib", Scope.COUNT, text)
+        if contradictions.get(name) != _NO_RIB:
+            text = f"{name} seems to have a stub of a rib: it is transitional, and may be thoracic or lumbar."
+            yield Doubt("stub_rib", Scope.COUNT, text)
     if "S1" in names:
         s1 = bodies[names.index("S1")]
         if _has_disc_below(s1, observations.discs):

@@ -13,7 +13,7 @@ from spinemark.core.observations import Body, Numbering, Observations, Pose, poi
 from spinemark.core.scan import Modality
 from spinemark.numbering.bodies import Bodies, centers_of, evidence_of
 from spinemark.numbering.chain import MAX_MISSED, Chain
-from spinemark.numbering.graph import UNVERIFIABLE_VARIANT_LOG_PRIOR, VARIANT_LOG_PRIOR
+from spinemark.numbering.graph import RIB_VARIANT_LOG_PRIOR, UNVERIFIABLE_VARIANT_LOG_PRIOR, VARIANT_LOG_PRIOR
 
 _MIN_SPINE_SCORE = 7.0
 """A best path that scores less than one certain vertebra is not a spine."""
@@ -54,10 +54,11 @@ def select_bodies(observations: Observations, named_ids: frozenset[int] = frozen
 def variant_log_prior(observations: Observations) -> float:
     """The log prior of an unusual number of vertebrae. MR can verify one only between dens and sacrum."""
     shown = [body.landmarks for body in observations.candidates if body.landmarks and body.presence > 0]
+    if observations.modality is Modality.CT:
+        return RIB_VARIANT_LOG_PRIOR if shown else VARIANT_LOG_PRIOR
     has_dens = any(landmarks.dens > 0 for landmarks in shown)
     has_sacrum = any(landmarks.sacrum > 0 for landmarks in shown)
-    is_verifiable = observations.modality is Modality.CT or (has_dens and has_sacrum)
-    return VARIANT_LOG_PRIOR if is_verifiable else UNVERIFIABLE_VARIANT_LOG_PRIOR
+    return VARIANT_LOG_PRIOR if has_dens and has_sacrum else UNVERIFIABLE_VARIANT_LOG_PRIOR
 
 
 def first_free_id(observations: Observations) -> int:

@@ -89,7 +89,7 @@ def calibrate(
     patients = len({case.patient for case in all_cases})
     if patients < MIN_PATIENTS:
         raise ModelError(
-            f"{patients} patients are too few to calibrate on: it takes at least {MIN_PATIENTS}."
+            f"There are too few patients to calibrate on: it takes at least {MIN_PATIENTS}, not {patients}."
         )
     total = _trials_per_scan(held_out, effort) * len(all_cases)
     trials = []

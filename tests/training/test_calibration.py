@@ -34,5 +34,5 @@ def test_errors_that_no_feature_predicts_leave_no_scan_ok():
 
 def test_three_patients_are_too_few_at_any_effort():
     cases = [mr_phantom(seed, slices=1) for seed in range(3)]
-    with pytest.raises(ModelError, match="too few patients.*not 3"):
+    with pytest.raises(ModelError, match=r"too few patients.*not 3"):
         calibrate(Locator().model_for(cases[0].scan.modality), cases, effort=0.02)

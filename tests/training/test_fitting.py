@@ -187,7 +187,7 @@ def test_cross_validation_models_add_their_held_out_patients(beads, tmp_path):
     for fold, twin in enumerate(twins, 1):
         train("beads", manifest, twin, leave_out=f"{fold}/2")
     assert sorted(beads.fitted[1] + beads.fitted[2]) == beads.fitted[0]
-    with pytest.raises(ModelError, match="too few patients.*not 6"):
+    with pytest.raises(ModelError, match=r"too few patients.*not 6"):
         calibrate_file(tmp_path / "m.npz", manifest, twins=twins[:1], effort=0.001)
     with pytest.raises(UsageError, match="not a cross-validation model"):
         calibrate_file(tmp_path / "m.npz", manifest, twins=[tmp_path / "m.npz"])

@@ -55,7 +55,10 @@ def test_ctrl_c_while_a_batch_starts_gives_one_line(scans, tmp_path, moment):
         wait_until(batch.children)
     os.killpg(batch.pid, signal.SIGINT)
     lines = [line for line in batch.communicate()[1].splitlines() if line and not line.startswith("Scans:")]
-    assert (batch.returncode, lines) == (130, ["Interrupted."])
+    assert lines == ["Interrupted."]
+    # If the interrupt lands in `exec`, as in a data class's definition, Python ends itself by the signal
+    # afterwards. A shell reports that as 130 too.
+    assert batch.returncode in (130, -signal.SIGINT)
 
 
 def test_two_workers_on_a_scheduler_take_relative_paths(scans, tmp_path, monkeypatch):

@@ -196,11 +196,13 @@ def test_cross_validation_models_add_their_held_out_patients(beads, tmp_path):
 
 
 def test_a_card_gives_only_the_calibration_that_is_in_force(beads, tmp_path):
-    manifest = bead_manifest(tmp_path, ("train", *["valid"] * 10))
+    manifest = bead_manifest(tmp_path, (*["valid"] * 8, *["train"] * 4))
     (training,) = train("beads", manifest, tmp_path / "m.npz").card["commands"]
-    for seed in (1, 2, 1):
-        commands = calibrate_file(tmp_path / "m.npz", manifest, seed=seed, effort=0.001).card["commands"]
-    assert len(commands) == 2 and commands[0] == training and "--seed 1" in commands[1]
+    for fold in (1, 2):
+        twin = tmp_path / f"{fold}.npz"
+        (twin_training,) = train("beads", manifest, twin, leave_out=f"{fold}/2").card["commands"]
+        commands = calibrate_file(tmp_path / "m.npz", manifest, twins=twin, effort=0.001).card["commands"]
+        assert commands[:-1] == [training, twin_training] and commands[-1].endswith(f"--twin {fold}.npz")
 
 
 def test_a_model_of_all_patients_is_calibrated_and_scored_by_cross_validation(beads, tmp_path):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -126,15 +127,22 @@ def calibrate_file(
     options = {"--split": split_name, "--scheme": scheme, "--seed": seed, "--effort": f"{effort:g}"}
     file_options = {"--twin": [Path(twin).name for twin in twins], "-o": output and target.name}
     command = command_line(["calibrate", path.name], manifest, options | file_options)
-    commands = [*_training_commands([model, *(fold_model for fold_model, _ in folds)]), command]
-    card = {**model.card, "commands": commands, "figures": [figures]}
+    models = [model, *(fold_model for fold_model, _ in folds)]
+    commands = dict.fromkeys(line for each in models for line in _training_commands(each))
+    card = {**model.card, "commands": [*commands, command], "figures": [figures]}
     return write_model(replace(model, card=card), target)
 
 
-def _training_commands(models: Sequence[Model]) -> list[str]:
-    """The commands that made these models' weights, each once. A new calibration replaces earlier ones."""
-    commands = dict.fromkeys(command for model in models for command in model.card.get("commands", ()))
-    return [command for command in commands if not command.startswith("spinemark calibrate ")]
+def _training_commands(model: Model) -> list[str]:
+    """The commands on a model's card that made its weights: not a calibration's, nor those of its twins."""
+    commands = model.card.get("commands", ())
+    calibrations = [command for command in commands if command.startswith("spinemark calibrate ")]
+    twin_outputs = [f" -o {name} " for name in re.findall(r"--twin (\S+)", " ".join(calibrations))]
+    return [
+        command
+        for command in commands
+        if command not in calibrations and not any(output in command for output in twin_outputs)
+    ]
 
 
 def _figures(held_out: calibration.HeldOutSets, progress: Progress) -> dict[str, float | None]:

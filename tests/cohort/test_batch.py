@@ -229,6 +229,16 @@ def test_outputs_among_the_inputs_are_not_read(cohort, inside):
     assert (cohort.source / "a.json").read_text() == "a sidecar"
 
 
+def test_a_scan_is_processed_again_only_if_its_sidecar_states_another_modality(cohort):
+    sidecar = cohort.add("a.nii").source / "a.json"
+    processed = []
+    for text in ('{"Modality": "CT"}', '{"Modality": "CT", "KVP": 120}', '{"Modality": "PT"}'):
+        sidecar.write_text(text)
+        processed.append((cohort.run(formats="json").processed, cohort.column("status")["a.nii"]))
+    assert processed == [(1, "ok"), (0, "ok"), (1, "failed")]
+    assert "PET" in cohort.column("error")["a.nii"]
+
+
 def test_no_name_id_or_date_leaves_a_header(cohort, caplog):
     secrets = []
     for n in range(2):

@@ -12,6 +12,7 @@ from pathlib import Path
 from spinemark.errors import ScanError
 from spinemark.reading.folders import is_hidden, walk
 from spinemark.reading.names import PAIR_SUFFIXES, has_suffix, is_dicomdir, is_volume, other_of_pair, stem_of
+from spinemark.reading.sidecars import sidecar_modality
 from spinemark.reading.studies import StudyIndex, StudyPart, digest, signature_of_files
 from spinemark.reading.text_headers import read_text_header
 
@@ -102,12 +103,13 @@ def find_scans(
 
 
 def signature_of(path: Path) -> str:
-    """The `signature_of_files` of the files that `read_scan(path)` depends on."""
-    return signature_of_files(files_of(path))
+    """The `signature_of_files` of what `read_scan(path)` reads, with the modality in its sidecar."""
+    signature, modality = signature_of_files(files_of(path)), sidecar_modality(path)
+    return digest(signature, modality) if modality else signature
 
 
 def files_of(path: Path) -> list[Path]:
-    """The files that `read_scan(path)` depends on. Some may not exist."""
+    """The files that hold the images of `read_scan(path)`. Some may not exist."""
     path = path.parent if is_dicomdir(path) else path
     if path.is_dir():
         try:

@@ -6,7 +6,6 @@ import sys
 import tempfile
 import zipfile
 import zlib
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,13 +14,13 @@ import numpy as np
 
 from spinemark.core.doubts import Doubt, Scope
 from spinemark.core.scan import AIR_HU, Modality, Scan, Source
-from spinemark.errors import LabelError, ScanError, UsageError
+from spinemark.errors import ScanError, UsageError
 from spinemark.reading import names
-from spinemark.reading.documents import read_json
 from spinemark.reading.folders import files_in
 from spinemark.reading.limits import check_grid
 from spinemark.reading.modality import assess_intensities, sample_intensities
 from spinemark.reading.modality_codes import describe_modality
+from spinemark.reading.sidecars import sidecar_modality
 from spinemark.reading.volume import Volume, apply_rescale, reporting_failure
 
 _LOWEST_HU = -1024
@@ -116,7 +115,7 @@ def _read_volume_file(path: Path, series: str | None, stored_bytes: int | None =
         from spinemark.reading.itk import read_itk
 
         volume = read_itk(path, stored_bytes)
-    return replace(volume, modality=volume.modality or _sidecar_modality(path))
+    return replace(volume, modality=volume.modality or sidecar_modality(path))
 
 
 def _read_zipped_volume(archive: Path, series: str | None) -> Volume | None:
@@ -135,15 +134,6 @@ def _read_zipped_volume(archive: Path, series: str | None) -> Volume | None:
             raise ScanError(f"{archive} is truncated or corrupt.") from error
         except ScanError as error:
             raise type(error)(str(error).replace(folder, str(archive))) from error
-
-
-def _sidecar_modality(path: Path) -> str | None:
-    """The modality in the JSON sidecar that dcm2niix writes beside a volume."""
-    with suppress(LabelError):
-        match read_json(path.with_name(f"{names.stem_of(path)}.json")):
-            case {"Modality": str(code)} if code.strip().upper() not in ("", "OT", "UNKNOWN"):
-                return code.strip().upper()
-    return None
 
 
 def _datasets_in(source: Any) -> list[Any]:

@@ -13,6 +13,7 @@ from spinemark.errors import LabelError, ScanError, UsageError
 from spinemark.reading.inputs import files_of, find_scans, signature_of
 from spinemark.reading.manifest import Entry, read_manifest
 from spinemark.reading.names import VOLUME_SUFFIXES, has_suffix, is_volume
+from spinemark.reading.sidecars import sidecar_modality
 from spinemark.reading.studies import digest, signature_of_files
 from spinemark.storage.result_files import is_output
 
@@ -53,12 +54,14 @@ class Input:
         return not is_volume(self.path)
 
     def content_digest(self) -> str:
-        """A digest of every byte of its files and labels, by which it is known after it has been moved."""
+        """A digest of its files, its labels and its sidecar's modality, which a move does not change."""
         files = list(self.source) if isinstance(self.source, tuple) else files_of(self.source)
         digests = []
         for path in [*files, *(_label_files(self.labels) if self.labels else ())]:
             with suppress(OSError), path.open("rb") as file:
                 digests.append(hashlib.file_digest(file, "sha256").hexdigest())
+        if modality := sidecar_modality(self.path):
+            digests.append(modality)
         return digest(*digests)
 
 

@@ -115,3 +115,25 @@ def test_the_page_confirms_and_overrules_and_accepting_alone_confirms_nothing(fr
     assert reviewer.apply() == 2
     assert grades(fractured.spine("c.json")) == {"T12": 0, "L2": 3, "L4": 1}
     assert grades(fractured.spine("b.json")) == {}
+
+
+def test_a_low_vertebra_without_a_grade_is_left_to_review_until_a_reader_grades_it(cohort, reviewer):
+    cohort.add("a.nii").run()
+    spine = cohort.spine("a.json")
+    intact = {"height_front_mm": 27, "height_middle_mm": 26, "height_back_mm": 27, "deformity_grade": 0}
+    wedged = intact | {"height_front_mm": 19, "deformity_grade": None}
+    vertebrae = tuple(replace(v, measures=wedged if v.level == "L2" else intact) for v in spine)
+    spinemark.save_result(replace(spine, vertebrae=vertebrae), cohort.output / "a.json")
+    refresh_overview(cohort.output)
+    reviewer.visit(cohort.output)
+    reviewer.find("a.nii")
+    reviewer.press("c", "a")
+    assert "1 left to review" in reviewer.text("progress")
+    assert reviewer.tab.locator(".fracture p").all_text_contents() == ["L2 possible fracture, not graded"]
+
+    reviewer.tab.locator(".fracture button", has_text="2").click()
+    reviewer.press("a")
+    assert "1 left to review" not in reviewer.text("progress")
+    assert reviewer.apply() == 1
+    assert grades(cohort.spine("a.json")) == {"L2": 2}
+    assert cohort.column("possible_fracture_levels") == {"a.nii": ""}

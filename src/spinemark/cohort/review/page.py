@@ -20,6 +20,7 @@ from spinemark.core.files import STATE, checksum, checksum_of
 from spinemark.core.observations import Numbering
 from spinemark.core.spine import Spine, Status, Vertebra
 from spinemark.errors import LabelError
+from spinemark.measures.fractures import possible_fractures
 from spinemark.numbering.edit_requests import is_thin
 from spinemark.numbering.graph import VARIANTS, numberings, whole_spines
 from spinemark.storage.store import Store
@@ -152,6 +153,7 @@ def _result_data(spine: Spine, record: Record) -> dict[str, Any]:
     choices |= {other.levels: round(other.probability, 3) for other in spine.alternatives}
     choices |= {names: None for names in _transitional(spine, found) if names not in choices}
     last = record.last_decided(revision)
+    low_levels = possible_fractures(spine)
     return {
         "reasons": spine.reasons,
         "version": revision,
@@ -159,13 +161,13 @@ def _result_data(spine: Spine, record: Record) -> dict[str, Any]:
         "follows": last and [last.version, last.stamp],
         "revertible": bool(record.revertible(revision, len(spine.edits))),
         "levels": found,
-        "bodies": [_body_data(vertebra) for vertebra in spine],
+        "bodies": [_body_data(vertebra, vertebra.level in low_levels) for vertebra in spine],
         "probabilities": [round(vertebra.probability, 3) for vertebra in spine],
         "numberings": list(choices.items()),
     }
 
 
-def _body_data(vertebra: Vertebra) -> dict[str, Any]:
+def _body_data(vertebra: Vertebra, is_possible_fracture: bool) -> dict[str, Any]:
     """`grade` is the one in force, and `reading` is there if a reader gave it."""
     measures = vertebra.measures
     reading = measures.deformity_grade if measures.grade_confirmed else None
@@ -174,6 +176,7 @@ def _body_data(vertebra: Vertebra) -> dict[str, Any]:
         "center": vertebra.center,
         "grade": measures.deformity_grade,
         "reading": reading,
+        "possibleFracture": is_possible_fracture or None,
     }
     data["loss"] = measures.height_loss if measures.deformity_grade or measures.grade_confirmed else None
     return {key: value for key, value in data.items() if value is not None}

@@ -1,15 +1,18 @@
 // Genant grades: which vertebrae have one, confirming or overruling it, and an enlarged view of each fracture.
 //
 // A body has the result's `grade`, if any, and a `reading` once a reader has confirmed that or given another.
+// It is a `possibleFracture` if it is low, but the measurements do not support a grade.
 
 const GRADES = [0, 1, 2, 3];
 const ENLARGED_MM = 100; // A vertebral body between its two neighbours, against which its height is judged.
 const gradeOf = (body) => body.reading ?? body.grade;
-const isUnconfirmed = (body) => body.grade > 0 && body.reading === undefined;
+const mayBeFractured = (body) => body.grade > 0 || body.possibleFracture === true;
+const isUnconfirmed = (body) => mayBeFractured(body) && body.reading === undefined;
 const isRejected = (scan) => (decisionOf(scan) ? decisionOf(scan).kind === "reject" : scan.status === "rejected");
 const gradedBodies = (scan) => (isRejected(scan) ? [] : stateOf(scan).bodies);
 const worstGrade = (scan) => Math.max(0, ...gradedBodies(scan).map((body) => gradeOf(body) ?? 0));
 const unconfirmedIn = (scan) => gradedBodies(scan).filter((body, n) => isUnconfirmed(body) && stateOf(scan).levels[n]);
+const confirmableIn = (scan) => unconfirmedIn(scan).filter((body) => body.grade > 0);
 
 /** Give some bodies of the current scan a reading. `readingOf` gives undefined for the others. */
 function read(readingOf) {
@@ -24,8 +27,8 @@ function gradeBody(place, grade) {
 
 function confirmFractures() {
   if (!isPictureShown()) return say(whyNotAcceptable());
-  const waiting = unconfirmedIn(view.scan);
-  if (!waiting.length) return say("No fracture is waiting to be confirmed.");
+  const waiting = confirmableIn(view.scan);
+  if (!waiting.length) return say("No grade is waiting to be confirmed.");
   read((body) => (waiting.includes(body) ? body.grade : undefined));
 }
 
@@ -36,13 +39,13 @@ function cycleGrade() {
   gradeBody(view.body, body.reading === undefined ? (body.grade ?? 0) : (body.reading + 1) % GRADES.length);
 }
 
-/** A card for each fracture, and for each grade that a reader has given. */
+/** A card for each fracture or possible one, and for each grade that a reader has given. */
 function renderFractures(scan) {
   const bodies = isPictureShown() ? stateOf(scan).bodies : [];
-  const places = [...bodies.keys()].filter((n) => bodies[n].grade > 0 || bodies[n].reading !== undefined);
+  const places = [...bodies.keys()].filter((n) => mayBeFractured(bodies[n]) || bodies[n].reading !== undefined);
   byId("fractures").hidden = !places.length;
   byId("fracture-list").replaceChildren(...places.map((n) => fractureCard(scan, n)));
-  byId("confirm").hidden = !(places.length && unconfirmedIn(scan).length);
+  byId("confirm").hidden = !(places.length && confirmableIn(scan).length);
 }
 
 function fractureCard(scan, place) {
@@ -61,7 +64,8 @@ function fractureCard(scan, place) {
     say("");
   };
 
-  const state = isUnconfirmed(body) ? "unconfirmed" : "confirmed";
+  const waitingAs = body.possibleFracture ? "possible fracture, not graded" : "unconfirmed";
+  const state = isUnconfirmed(body) ? waitingAs : "confirmed";
   const loss = body.loss === undefined ? "" : `${Math.round(100 * body.loss)}% loss, `;
   const buttons = GRADES.map((grade) => {
     const button = element("button", "", grade);

@@ -132,7 +132,8 @@ function renderRows() {
   const rows = shown.slice(first, first + Math.ceil(list.clientHeight / ROW_PX) + 10).map((scan, n) => {
     const [mark, { levels }] = [markOf(scan), stateOf(scan)];
     const confidence = !mark && scan.least_probability != null ? ` · ${percent(scan.least_probability)}` : "";
-    const fracture = worstGrade(scan) ? ` · grade ${worstGrade(scan)}${hasFractureLeft(scan) ? "?" : ""}` : "";
+    const possible = hasFractureLeft(scan) ? " · fracture?" : "";
+    const fracture = worstGrade(scan) ? ` · grade ${worstGrade(scan)}${hasFractureLeft(scan) ? "?" : ""}` : possible;
     const summary = levels.length ? span(levels) + fracture + confidence : (scan.error ?? scan.reasons[0] ?? "");
     const row = element("div", "row", element("span", "name", element("bdi", "", scan.scan)));
     row.append(verdictBadge(scan) || statusBadge(scan), element("span", "summary", summary));

@@ -104,8 +104,9 @@ function drawPanel(marks, scan, { title, sides, left, width, pxPerMm, project },
     const labelY = Math.min(Math.max(y + reach * normal[1], size), height - size);
     shape(group, "line", { x1: x, y1: y, x2: x + 0.7 * (labelX - x), y2: y + 0.7 * (labelY - y), class: "leader" });
     shape(group, "text", { x: labelX, y: labelY, "font-size": size, class: "level" }, levels[n] ?? "?");
-    if (title === "Sagittal" && gradeOf(bodies[n]) > 0) {
-      const text = `Grade ${gradeOf(bodies[n])}${isUnconfirmed(bodies[n]) ? "?" : ""}`;
+    if (title === "Sagittal" && (gradeOf(bodies[n]) > 0 || isUnconfirmed(bodies[n]))) {
+      const finding = gradeOf(bodies[n]) > 0 ? `Grade ${gradeOf(bodies[n])}` : "Fracture";
+      const text = `${finding}${isUnconfirmed(bodies[n]) ? "?" : ""}`;
       shape(group, "text", { x: x - LABEL_MM * pxPerMm * normal[0], y: y - LABEL_MM * pxPerMm * normal[1], "font-size": 0.85 * size, class: "grade" }, text);
     }
   });

@@ -21,7 +21,8 @@ def body(outline=(25, 25, 25), mask=(25, 25, 25), error_mm=1.5, modality=Modalit
     ("later", "change_mm", "verdict"),
     [
         (body((19, 23, 25), (21, 24, 25)), -6, True),
-        (body((20.2, 23, 25), (21, 24, 25)), -4.8, False),
+        (body((20.2, 23, 25), (21, 24, 25)), -4.8, None),
+        (body((21.5, 23, 25), (22, 24, 25)), -3.5, False),
         (body((31, 25, 25), (31, 25, 25)), 6, False),
         (body((19, 23, 25), (21, 24, 25), error_mm=6), -6, None),
         (body((19, 23, 25)), -6, None),
@@ -33,7 +34,8 @@ def body(outline=(25, 25, 25), mask=(25, 25, 25), error_mm=1.5, modality=Modalit
         (body(None), None, None),
     ],
     ids=[
-        *("wedge", "under 20%", "taller", "within the error", "not in the masks", "cut mask", "severe"),
+        *("wedge", "just under 20%", "under 15%", "taller"),
+        *("within the error", "not in the masks", "cut mask", "severe"),
         *("not in the outlines", "masks alone", "masks alone within the error", "masks rule nothing out"),
     ],
 )
@@ -49,9 +51,14 @@ def test_the_error_is_wider_between_ct_and_mr():
     assert height_change(body(error_mm=3), body(lower, lower, 3, Modality.MR)).new_fracture is None
 
 
+def test_precise_heights_rule_out_a_fracture_just_under_its_limit():
+    assert height_change(body(error_mm=0.3), body((21, 24, 25), error_mm=0.3)).new_fracture is False
+
+
 def test_a_small_body_must_lose_4_mm():
     earlier = body((14, 14, 14), (14, 14, 14))
-    assert height_change(earlier, body((10.5, 14, 14), (10.5, 14, 14))).new_fracture is False
+    assert height_change(earlier, body((11.1, 14, 14), (11.1, 14, 14))).new_fracture is False
+    assert height_change(earlier, body((10.5, 14, 14), (10.5, 14, 14))).new_fracture is None
     assert height_change(earlier, body((10, 14, 14), (10.5, 14, 14))).new_fracture is True
 
 

@@ -19,6 +19,9 @@ from spinemark.measures.mask_heights import mask_heights_mm
 
 FRACTURE_LOSS, FRACTURE_LOSS_MM = 0.2, 4.0
 """A new fracture has lost at least this share and this length of one of its heights."""
+_NEAR_FRACTURE = 0.75
+"""From this share of those limits a loss may be a fracture, since outlines understate the collapse of a small
+body. No intact vertebra of the real tuning pairs lost so much."""
 _CONFIRMING_LOSS = 0.1
 """What the masks must lose too. It is less, because a mask tends to overrun a collapsed body."""
 _EDGE_MARGIN_MM = 5.0
@@ -62,8 +65,7 @@ def height_change(earlier: BodyHeights, later: BodyHeights) -> HeightChange:
     if is_large.any():
         doubt = _why_not_fractured(earlier, later, changes_mm, error_mm)
     else:
-        is_large_in_masks = _large_mask_changes_mm(earlier, later) is not None
-        doubt = "The masks show a loss of height that the outlines do not." if is_large_in_masks else None
+        doubt = _why_not_intact(earlier, later, changes_mm, error_mm)
     return _reported(changes_mm, is_large, error_mm, None if doubt else bool(is_large.any()), doubt)
 
 
@@ -92,6 +94,19 @@ def _why_not_fractured(
         return "The body seems lower, but its masks could not be measured to confirm it."
     if (1 - later.mask_mm / earlier.mask_mm).max() < _CONFIRMING_LOSS:
         return "The outlines show a loss of height that the masks do not."
+    return None
+
+
+def _why_not_intact(
+    earlier: BodyHeights, later: BodyHeights, changes_mm: np.ndarray, error_mm: float
+) -> str | None:
+    """Why a smaller change between two outlines does not rule out a fracture."""
+    assert earlier.outline_mm is not None
+    if _large_mask_changes_mm(earlier, later) is not None:
+        return "The masks show a loss of height that the outlines do not."
+    is_near = _is_large(earlier.outline_mm, changes_mm / _NEAR_FRACTURE)
+    if (is_near & _is_large(earlier.outline_mm, changes_mm - error_mm)).any():
+        return "The loss is a little under that of a fracture, by less than the measurements' error."
     return None
 
 

@@ -61,6 +61,17 @@ def test_a_disc_that_is_far_too_tall_is_counted_as_a_collapsed_vertebra():
     assert "hidden_body" not in codes(overruled) and "tall_gap" in codes(overruled)
 
 
+@pytest.mark.parametrize(("longer_mm", "expected"), [(4, set()), (10, {"tall_gap"})])
+def test_a_tall_gap_in_ct_is_a_doubt_and_leaves_the_count(longer_mm, expected):
+    regular = candidates_like(LEVELS)
+    centers = regular.centers_lps.copy()
+    centers[: LEVELS.index("L2") + 1, 2] += longer_mm
+    spine = numbered(replace(regular, centers_lps=centers), "CT")
+    assert (spine.levels, codes(spine)) == (tuple(LEVELS), expected)
+    for lowest in ("T1", "L2", "S1"):
+        assert codes(spinemark.renumber(spine, {"L5": lowest})) & {"tall_gap"} == expected
+
+
 def test_a_body_with_a_tall_gap_on_both_sides_is_counted_as_two():
     candidates = lumbar_mr({"L1": 12, "L2": 12})
     spine = numbered(candidates, "MR")

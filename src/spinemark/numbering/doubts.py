@@ -9,9 +9,9 @@ from spinemark.core.doubts import Doubt, Scope, SettledBy, kind_of
 from spinemark.core.observations import Observations
 from spinemark.numbering import checks, landmarks
 from spinemark.numbering.borrowing import with_doubts_of_matches
-from spinemark.numbering.naming import NumberedBodies
+from spinemark.numbering.naming import NumberedBodies, number_from_evidence
 from spinemark.numbering.replay import EditState
-from spinemark.numbering.tall_gaps import can_judge_gaps, tall_gap_doubts
+from spinemark.numbering.tall_gaps import tall_gap_doubts
 
 
 def standing_doubts(
@@ -117,8 +117,10 @@ def _checked_doubts(
     yield from checks.inferred(numbered)
     if needs_checks:
         yield from checks.uneven(numbered)
-        if can_judge_gaps(observations):
-            yield from tall_gap_doubts(numbered.bodies, numbered.names, observations)
+        by_evidence = unedited
+        if numbered.bodies != unedited.bodies:
+            by_evidence = number_from_evidence(observations, numbered.bodies, None, is_whole)
+        yield from tall_gap_doubts(numbered.bodies, numbered.names, by_evidence.names, observations)
         yield from checks.second_spine(observations.candidates, (*unedited.bodies, *numbered.bodies))
         if not unedited.is_certain:
             yield from checks.faint(numbered, is_whole)

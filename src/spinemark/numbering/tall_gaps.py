@@ -1,8 +1,9 @@
-"""Gaps between centres that are too tall for one disc, in MR.
+"""Gaps between centres that are too tall for one disc.
 
-A vertebra plana looks like a disc there, and a block vertebra like one body. Either leaves neighbouring
-centres about a third too far apart. That is too little for the chain to suspect a missed vertebra, and far
-more than healthy spines vary. Either also keeps its own arch, so that arches then outnumber bodies.
+A vertebra plana can look like a disc, and a block vertebra like one body. Either leaves neighbouring centres
+about a third too far apart. That is too little for the chain to suspect a missed vertebra, and far more than
+healthy spines vary. Either also keeps its own arch, so that arches then outnumber bodies. Only the MR network
+finds arches, discs and the heights of bodies, so a gap in CT is judged by its length alone.
 """
 
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ from numpy.typing import ArrayLike
 from spinemark.core.doubts import Doubt, Scope
 from spinemark.core.observations import Body, Numbering, Observations
 from spinemark.core.scan import Modality
+from spinemark.core.spine import tags_of
 from spinemark.numbering import prior
 from spinemark.numbering.bodies import Bodies, centers_of, gaps_mm, median_around
 
@@ -23,6 +25,8 @@ _MIN_EXCESS_FOR_COUNTS = 1.12
 """In a gap of ordinary length, a spare arch or disc is a false detection. Necks have many."""
 _HIDING_EXCESS, _HIDING_SPAN = 1.15, 1.53
 """One ordinary scan in 400 has a gap beyond both, where the spine leaves the slice."""
+_SUSPECT_EXCESS_IN_CT = 1.2
+"""No whole scan of 89 patients has a gap beyond it. A missed vertebra plana leaves up to 1.4."""
 _LUMBOSACRAL_ALLOWANCE = 1.12
 """The gap from L5 to S1 varies by so much more than the others."""
 _GAPS_AROUND = 3
@@ -58,8 +62,8 @@ class Gap:
         return self.excess >= _HIDING_EXCESS and self.span >= _HIDING_SPAN
 
 
-def can_judge_gaps(observations: Observations) -> bool:
-    """Whether the bodies have the boxes for which the limits here were set: those of the MR network."""
+def has_arches_and_discs(observations: Observations) -> bool:
+    """Whether these are the MR network's observations, for which the limits of `Gap` were set."""
     return (observations.method, observations.modality) == ("net", Modality.MR)
 
 
@@ -85,12 +89,27 @@ def gaps_of(bodies: Bodies, names: Numbering, observations: Observations) -> lis
     return gaps
 
 
-def tall_gap_doubts(bodies: Bodies, names: Numbering, observations: Observations) -> Iterator[Doubt]:
-    """A doubt for each gap that may hide a vertebra."""
-    for n, gap in enumerate(gaps_of(bodies, names, observations)):
-        if gap.may_hide_a_body:
+def tall_gap_doubts(
+    bodies: Bodies, names: Numbering, evident_names: Numbering, observations: Observations
+) -> Iterator[Doubt]:
+    """A doubt for each gap that may hide a vertebra. Only the networks' centres are precise enough for it.
+
+    Args:
+        bodies: The bodies, head to foot.
+        names: Their present names, for the doubt's text.
+        evident_names: Their names by the evidence alone. Gaps are judged by these, so that no renaming can
+            explain one away.
+        observations: For the arches and discs.
+    """
+    if observations.method != "net":
+        return
+    tags = tags_of(names)
+    for n, gap in enumerate(gaps_of(bodies, evident_names, observations)):
+        # The atlas has no body, so its distance from C2 varies too much to judge.
+        is_long = gap.excess >= _SUSPECT_EXCESS_IN_CT and evident_names[n] != "C1"
+        if gap.may_hide_a_body if has_arches_and_discs(observations) else is_long:
             text = (
-                f"{names[n]} and {names[n + 1]} lie too far apart for one disc: "
+                f"{tags[n]} and {tags[n + 1]} lie too far apart for one disc: "
                 "a collapsed or a fused vertebra may have been missed there."
             )
             yield Doubt("tall_gap", Scope.BODY, text, bodies[n + 1].id)

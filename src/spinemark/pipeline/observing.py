@@ -20,7 +20,7 @@ from spinemark.geometry.resampling import oriented
 from spinemark.networks.model_file import Model
 from spinemark.numbering.chain import MAX_STEP_MM, normalized_evidence
 from spinemark.numbering.hidden_bodies import with_hidden_bodies
-from spinemark.numbering.tall_gaps import can_judge_gaps
+from spinemark.numbering.tall_gaps import has_arches_and_discs
 
 UNCALIBRATED = Doubt(
     "uncalibrated",
@@ -83,7 +83,7 @@ def observe(scan: Scan, candidates: Candidates, method: str, model: Model) -> Ob
         needs_sacrum=candidates.needs_sacrum,
         given=given,
     )
-    return with_hidden_bodies(observations) if can_judge_gaps(observations) else observations
+    return with_hidden_bodies(observations) if has_arches_and_discs(observations) else observations
 
 
 def _body(candidates: Candidates, index: int, has_no_image: bool) -> Body:

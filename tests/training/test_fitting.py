@@ -205,6 +205,16 @@ def test_a_card_gives_only_the_calibration_that_is_in_force(beads, tmp_path):
         assert commands[:-1] == [training, twin_training] and commands[-1].endswith(f"--twin {fold}.npz")
 
 
+def test_a_given_threshold_is_in_force_and_on_the_card(beads, tmp_path):
+    manifest = bead_manifest(tmp_path, (*["valid"] * 10, *["train"] * 2))
+    train("beads", manifest, tmp_path / "m.npz")
+    with pytest.raises(UsageError, match=r"from 0\.95 to 1"):
+        calibrate_file(tmp_path / "m.npz", manifest, threshold=0.5)
+    model = calibrate_file(tmp_path / "m.npz", manifest, effort=0.001, threshold=0.975)
+    assert model.calibration["threshold"] == 0.975
+    assert model.card["commands"][-1].endswith("--threshold 0.975")
+
+
 def test_a_model_of_all_patients_is_calibrated_and_scored_by_cross_validation(beads, tmp_path):
     manifest = bead_manifest(tmp_path, ("test", *["valid"] * 3, *["train"] * 7))
     (tmp_path / "case0.nii").unlink()

@@ -91,6 +91,12 @@ def calibrate(
     scheme: options.Scheme = None,
     seed: options.Seed = 0,
     effort: options.Effort = 1.0,
+    threshold: Annotated[
+        float | None,
+        Option(
+            metavar="P", help="The probability that every name must reach for ok. By default it is fitted."
+        ),
+    ] = None,
 ) -> None:
     """Calibrate a model's probabilities, so that it can give the status ok.
 
@@ -109,6 +115,7 @@ def calibrate(
             scheme=scheme,
             seed=seed,
             effort=effort,
+            threshold=threshold,
             progress=progress,
         )
     figures = calibrated.card["figures"][-1]

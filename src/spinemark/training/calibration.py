@@ -12,7 +12,7 @@ from spinemark.cases.calibration_views import random_view
 from spinemark.core.labels import Labels
 from spinemark.core.observations import Calibration, Observations
 from spinemark.core.spine import Spine, Status
-from spinemark.errors import ModelError
+from spinemark.errors import ModelError, UsageError
 from spinemark.metrics import ScanScore, Verdict, score
 from spinemark.networks.model_file import Model
 from spinemark.numbering.confidence import CONFIDENCE_FEATURES
@@ -63,6 +63,7 @@ def calibrate(
     twins: HeldOutSets = (),
     seed: int = 0,
     effort: float = 1.0,
+    threshold: float | None = None,
     progress: Progress = silent,
 ) -> Model:
     """Fit a model's calibration, which turns its evidence into probabilities and decides when to say `ok`.
@@ -73,6 +74,7 @@ def calibrate(
         twins: Cross-validation models, trained like `model`, each with the cases of its held-out fold.
         seed: Seeds the simulated views.
         effort: Scales the number of trials.
+        threshold: The probability that every name must reach for `ok`. By default it is fitted.
         progress: Called after each trial.
 
     Returns:
@@ -96,7 +98,16 @@ def calibrate(
     for trial in run_trials(held_out, seed, effort):
         trials.append(trial)
         progress("calibration", len(trials), total)
-    return replace(model, calibration=asdict(fit(trials)))
+    calibration = fit(trials)
+    if threshold is not None:
+        calibration = replace(calibration, threshold=threshold)
+    return replace(model, calibration=asdict(calibration))
+
+
+def check_threshold(threshold: float | None) -> None:
+    """Raise `UsageError` for a threshold under which `ok` would mean less than it does for a fitted one."""
+    if threshold is not None and not _THRESHOLDS[0] <= threshold <= 1:
+        raise UsageError(f"The threshold must be from {_THRESHOLDS[0]} to 1, not {threshold:g}.")
 
 
 def run_trials(held_out: HeldOutSets, seed: int = 0, effort: float = 1.0) -> Iterator[Trial]:

@@ -46,6 +46,7 @@ def calibrate_file(
     scheme: str | None = None,
     seed: int = 0,
     effort: float = 1.0,
+    threshold: float | None = None,
     progress: Progress = silent,
 ) -> Model:
     """Calibrate a model file, so that the model can say `ok`, and add its figures to its card.
@@ -64,6 +65,8 @@ def calibrate_file(
         scheme: The masks' numbering scheme, for the rows that name none.
         seed: Seeds the simulated views.
         effort: Scales the number of simulated views.
+        threshold: The probability, from 0.95 to 1, that every name must reach for `ok`. By default it is
+            fitted.
         progress: Called with a stage's name, the steps done and the total.
 
     Returns:
@@ -87,6 +90,7 @@ def calibrate_file(
     rows = read_rows(manifest, scheme)
     entries = of_modality(in_split(rows, split), model.modality)
     check_effort(effort)
+    calibration.check_threshold(threshold)
     check_output(target)
 
     # The simulated views move bones in CT only.
@@ -112,7 +116,9 @@ def calibrate_file(
         training = Corpus(training_rows or entries, model.modality, progress, bone_masks=bone_masks)
         folds = [_load_cross_validation_model(Path(twin), model, training) for twin in twins]
     if method_named(model.method).chained:
-        model = calibration.calibrate(model, cases, twins=folds, seed=seed, effort=effort, progress=progress)
+        model = calibration.calibrate(
+            model, cases, twins=folds, seed=seed, effort=effort, threshold=threshold, progress=progress
+        )
 
     split_name = entries[0].split
     if cases:
@@ -124,7 +130,13 @@ def calibrate_file(
         ]
         scored_on = f"the held-out patients of {len(folds)} cross-validation model(s)"
         figures = {"on": scored_on, "cross_validated": True, **_figures(calibrated_folds, progress)}
-    options = {"--split": split_name, "--scheme": scheme, "--seed": seed, "--effort": f"{effort:g}"}
+    options = {
+        "--split": split_name,
+        "--scheme": scheme,
+        "--seed": seed,
+        "--effort": f"{effort:g}",
+        "--threshold": threshold,
+    }
     file_options = {"--twin": [Path(twin).name for twin in twins], "-o": output and target.name}
     command = command_line(["calibrate", path.name], manifest, options | file_options)
     models = [model, *(fold_model for fold_model, _ in folds)]

@@ -61,7 +61,7 @@ def test_a_disc_that_is_far_too_tall_is_counted_as_a_collapsed_vertebra():
     assert "hidden_body" not in codes(overruled) and "tall_gap" in codes(overruled)
 
 
-@pytest.mark.parametrize(("longer_mm", "expected"), [(4, set()), (10, {"tall_gap"})])
+@pytest.mark.parametrize(("longer_mm", "expected"), [(6, set()), (12, {"tall_gap"})])
 def test_a_tall_gap_in_ct_is_a_doubt_and_leaves_the_count(longer_mm, expected):
     regular = candidates_like(LEVELS)
     centers = regular.centers_lps.copy()

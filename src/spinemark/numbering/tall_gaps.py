@@ -25,8 +25,8 @@ _MIN_EXCESS_FOR_COUNTS = 1.12
 """In a gap of ordinary length, a spare arch or disc is a false detection. Necks have many."""
 _HIDING_EXCESS, _HIDING_SPAN = 1.15, 1.53
 """One ordinary scan in 400 has a gap beyond both, where the spine leaves the slice."""
-_SUSPECT_EXCESS_IN_CT = 1.2
-"""No whole scan of 89 patients has a gap beyond it. A missed vertebra plana leaves up to 1.4."""
+_SUSPECT_EXCESS_IN_CT = 1.27
+"""In calibration views, over half of the gaps beyond it hid a vertebra, and one in 17 from 1.2 up to it."""
 _LUMBOSACRAL_ALLOWANCE = 1.12
 """The gap from L5 to S1 varies by so much more than the others."""
 _GAPS_AROUND = 3

@@ -188,6 +188,10 @@ class Bench:
         def milliseconds(function, *arguments):
             return 1000 * median(seconds_of(function, *arguments) for _ in range(self.repeats))
 
+        def write_afresh(spine, scan, formats):
+            """Into an empty folder, since an output that is up to date is not written again."""
+            write_outputs(spine, scan, Path(tempfile.mkdtemp(dir=self.scratch)), "scan", formats)
+
         rows = []
         for modality, method in self.runs:
             path, locator = self.scan(modality), Locator(method)
@@ -200,12 +204,12 @@ class Bench:
                 milliseconds(read_scan, path),
                 milliseconds(locator.detect, scan),
                 after_detection,
-                milliseconds(write_outputs, spine, scan, self.scratch, f"{modality}-{method}", "json"),
-                milliseconds(write_outputs, spine, scan, self.scratch, f"{modality}-{method}", "png"),
+                milliseconds(write_afresh, spine, scan, "json"),
+                milliseconds(write_afresh, spine, scan, "png"),
                 milliseconds(locator.locate, path),
             ]
             rows.append((modality, method, str(len(spine)), *(f"{each:.0f}" for each in times)))
-        stages = ("Read", "Detect", "Number and measure", "JSON", "Picture", "locate(path)")
+        stages = ("Read", "Detect", "Number, segment and measure", "JSON", "Picture", "locate(path)")
         show("Stages of a warm Locator, in ms", ("Scan", "Method", "Vertebrae", *stages), rows)
 
 

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from spinemark.core.doubts import Doubt, Scope, SettledBy, kind_of
-from spinemark.core.observations import Observations
+from spinemark.core.observations import Numbering, Observations
 from spinemark.numbering import checks, landmarks
 from spinemark.numbering.borrowing import with_doubts_of_matches
-from spinemark.numbering.naming import NumberedBodies, number_from_evidence
+from spinemark.numbering.naming import NumberedBodies
 from spinemark.numbering.replay import EditState
 from spinemark.numbering.tall_gaps import tall_gap_doubts
 
@@ -19,6 +19,7 @@ def standing_doubts(
     state: EditState,
     unedited: NumberedBodies,
     numbered: NumberedBodies,
+    evident_names: Numbering,
     is_whole: np.ndarray,
 ) -> tuple[Doubt, ...]:
     """The doubts that no edit has settled.
@@ -28,6 +29,7 @@ def standing_doubts(
         state: The user's edits, replayed.
         unedited: The numbering before any edit.
         numbered: The numbering after the edits. It is `unedited` itself if they changed nothing.
+        evident_names: The names that the evidence alone gives the bodies of `numbered`.
         is_whole: For each body of `numbered`, whether it was detected and lies wholly in the field of view.
 
     Returns:
@@ -37,7 +39,7 @@ def standing_doubts(
     if state.names:
         # These were stored with the earlier names. The checks below raise them again if they still apply.
         observed = [doubt for doubt in observed if kind_of(doubt).settled_by is not SettledBy.OTHER_NAMES]
-    checked = list(_checked_doubts(observations, state, unedited, numbered, is_whole))
+    checked = list(_checked_doubts(observations, state, unedited, numbered, evident_names, is_whole))
     if any(doubt.code == "odd_size" for doubt in observed):
         # The user's names are not to blame for a size that was odd before.
         checked = [doubt for doubt in checked if doubt.code != "names_misfit"]
@@ -96,6 +98,7 @@ def _checked_doubts(
     state: EditState,
     unedited: NumberedBodies,
     numbered: NumberedBodies,
+    evident_names: Numbering,
     is_whole: np.ndarray,
 ) -> Iterator[Doubt]:
     """The doubts that follow from the bodies and names as they are now."""
@@ -117,10 +120,7 @@ def _checked_doubts(
     yield from checks.inferred(numbered)
     if needs_checks:
         yield from checks.uneven(numbered)
-        by_evidence = unedited
-        if numbered.bodies != unedited.bodies:
-            by_evidence = number_from_evidence(observations, numbered.bodies, None, is_whole)
-        yield from tall_gap_doubts(numbered.bodies, numbered.names, by_evidence.names, observations)
+        yield from tall_gap_doubts(numbered.bodies, numbered.names, evident_names, observations)
         yield from checks.second_spine(observations.candidates, (*unedited.bodies, *numbered.bodies))
         if not unedited.is_certain:
             yield from checks.faint(numbered, is_whole)

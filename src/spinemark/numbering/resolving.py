@@ -50,20 +50,23 @@ def resolve(observations: Observations, edits: Sequence[Edit] = ()) -> Spine:
     at_edge = _at_edge(observations, state.bodies, state.samples)
     is_whole = _is_whole(state.bodies, at_edge)
 
+    if state.bodies == unedited.bodies:
+        by_evidence = unedited
+    elif state.bodies:
+        renumbered = number_from_evidence(observations, state.bodies, None, is_whole)
+        by_evidence = cap_confidence(renumbered, unedited, observations)
+    else:
+        by_evidence = NumberedBodies(())
+
     borrowed = borrowed_names(state)
     if state.names:
         numbered = number_with_constraints(observations, state.bodies, state.names)
     elif borrowed:
         numbered = number_as_borrowed(observations, state.bodies, borrowed)
-    elif state.bodies == unedited.bodies:
-        numbered = unedited
-    elif state.bodies:
-        renumbered = number_from_evidence(observations, state.bodies, None, is_whole)
-        numbered = cap_confidence(renumbered, unedited, observations)
     else:
-        numbered = NumberedBodies(())
+        numbered = by_evidence
 
-    doubts = standing_doubts(observations, state, unedited, numbered, is_whole)
+    doubts = standing_doubts(observations, state, unedited, numbered, by_evidence.names, is_whole)
     counted_from = landmarks_seen(numbered.bodies, numbered.names, is_whole, observations)
     vertebrae = measured_vertebrae(
         numbered.bodies,

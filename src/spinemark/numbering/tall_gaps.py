@@ -105,9 +105,12 @@ def tall_gap_doubts(
         return
     tags = tags_of(names)
     for n, gap in enumerate(gaps_of(bodies, evident_names, observations)):
-        # The atlas has no body, so its distance from C2 varies too much to judge.
-        is_long = gap.excess >= _SUSPECT_EXCESS_IN_CT and evident_names[n] != "C1"
-        if gap.may_hide_a_body if has_arches_and_discs(observations) else is_long:
+        if has_arches_and_discs(observations):
+            is_suspect = gap.may_hide_a_body
+        else:
+            # The atlas has no body, so its distance from C2 varies too much to judge.
+            is_suspect = gap.excess >= _SUSPECT_EXCESS_IN_CT and evident_names[n] != "C1"
+        if is_suspect:
             text = (
                 f"{tags[n]} and {tags[n + 1]} lie too far apart for one disc: "
                 "a collapsed or a fused vertebra may have been missed there."

@@ -98,10 +98,7 @@ def calibrate(
     for trial in run_trials(held_out, seed, effort):
         trials.append(trial)
         progress("calibration", len(trials), total)
-    calibration = fit(trials)
-    if threshold is not None:
-        calibration = replace(calibration, threshold=threshold)
-    return replace(model, calibration=asdict(calibration))
+    return replace(model, calibration=asdict(fit(trials, threshold)))
 
 
 def check_threshold(threshold: float | None) -> None:
@@ -129,8 +126,8 @@ def run_trials(held_out: HeldOutSets, seed: int = 0, effort: float = 1.0) -> Ite
                 )
 
 
-def fit(trials: Sequence[Trial]) -> Calibration:
-    """Fit a logistic regression on the confidence features, and choose the threshold for `ok`.
+def fit(trials: Sequence[Trial], threshold: float | None = None) -> Calibration:
+    """Fit a logistic regression on the confidence features, and the threshold for `ok` if none is given.
 
     Raises:
         ModelError: The model names no labelled vertebra in any trial.
@@ -138,7 +135,9 @@ def fit(trials: Sequence[Trial]) -> Calibration:
     weights, bias = _fit_logistic(*_regression_data(trials))
     named_weights = dict(zip(CONFIDENCE_FEATURES, weights.round(4).tolist(), strict=True))
     without_threshold = Calibration(named_weights, round(bias, 4), 0.0)
-    return replace(without_threshold, threshold=_lowest_safe_threshold(trials, without_threshold))
+    if threshold is None:
+        threshold = _lowest_safe_threshold(trials, without_threshold)
+    return replace(without_threshold, threshold=threshold)
 
 
 def _regression_data(trials: Sequence[Trial]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -1,11 +1,13 @@
 import csv
 import pickle
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import pytest
 
+from spinemark import save_result
 from spinemark.cohort.batch import run_batch
+from spinemark.cohort.review.overview import refresh_overview
 from spinemark.cohort.workers import pool
 from spinemark.core.scan import Modality
 from spinemark.networks.model_file import Model
@@ -40,6 +42,15 @@ class Cohort:
 
     def spine(self, result):
         return load_result(self.output / result)
+
+    def wedge_without_grade(self, result, level):
+        """Make one vertebra of a stored result low but not graded, and the others intact."""
+        spine = self.spine(result)
+        intact = {"height_front_mm": 27, "height_middle_mm": 26, "height_back_mm": 27, "deformity_grade": 0}
+        wedged = intact | {"height_front_mm": 19, "deformity_grade": None}
+        vertebrae = tuple(replace(v, measures=wedged if v.level == level else intact) for v in spine)
+        save_result(replace(spine, vertebrae=vertebrae), self.output / result)
+        refresh_overview(self.output)
 
     def files(self):
         return {path: path.read_bytes() for path in self.output.rglob("*") if path.is_file()}

@@ -119,12 +119,7 @@ def test_the_page_confirms_and_overrules_and_accepting_alone_confirms_nothing(fr
 
 def test_a_low_vertebra_without_a_grade_is_left_to_review_until_a_reader_grades_it(cohort, reviewer):
     cohort.add("a.nii").run()
-    spine = cohort.spine("a.json")
-    intact = {"height_front_mm": 27, "height_middle_mm": 26, "height_back_mm": 27, "deformity_grade": 0}
-    wedged = intact | {"height_front_mm": 19, "deformity_grade": None}
-    vertebrae = tuple(replace(v, measures=wedged if v.level == "L2" else intact) for v in spine)
-    spinemark.save_result(replace(spine, vertebrae=vertebrae), cohort.output / "a.json")
-    refresh_overview(cohort.output)
+    cohort.wedge_without_grade("a.json", "L2")
     reviewer.visit(cohort.output)
     reviewer.find("a.nii")
     reviewer.press("c", "a")

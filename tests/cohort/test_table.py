@@ -102,11 +102,6 @@ def test_a_reviewers_reason_is_not_taken_for_a_uid(cohort):
 
 def test_a_worst_grade_of_0_does_not_hide_a_low_vertebra_that_has_no_grade(cohort):
     cohort.add("a.nii").run()
-    spine = load_result(cohort.output / "a.json")
-    intact = {"height_front_mm": 27, "height_middle_mm": 26, "height_back_mm": 27, "deformity_grade": 0}
-    wedged = intact | {"height_front_mm": 19, "deformity_grade": None}
-    vertebrae = tuple(replace(v, measures=wedged if v.level == "L2" else intact) for v in spine)
-    save_result(replace(spine, vertebrae=vertebrae), cohort.output / "a.json")
-    refresh_overview(cohort.output)
+    cohort.wedge_without_grade("a.json", "L2")
     row = cohort.table()[0]
     assert (row["worst_deformity_grade"], row["possible_fracture_levels"]) == ("0", "L2")
